@@ -1,0 +1,179 @@
+"""The TOML config. Every key is optional; docs/configuration.md explains each."""
+
+import difflib
+import tomllib
+import zoneinfo
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from trinity_tf.errors import InputError
+from trinity_tf.variants import VARIANTS
+
+CONFIG_NAME = "trinity.toml"
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_nearest_key(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                near = difflib.get_close_matches(key.lower(), cls.model_fields, 1)
+                keys = ", ".join(cls.model_fields)
+                hint = f"did you mean {near[0]!r}?" if near else f"the keys here are {keys}"
+                raise ValueError(f"unknown key {key!r}; {hint}")
+        return given
+
+
+class LogConfig(Section):
+    timezone: str = "UTC"
+    grace_hours: float = Field(default=2, ge=0, le=24 * 30)
+    timestamp_format: str | None = None
+    columns: dict[str, str] = {}
+    categorical: list[str] = []
+    ignore: list[str] = []
+    trusted: list[str] = []
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            zoneinfo.ZoneInfo(name)
+        except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError) as error:
+            raise ValueError(f"{name!r} is not a time zone such as 'Europe/Paris'") from error
+        return name
+
+    @field_validator("columns")
+    @classmethod
+    def _ours_on_the_left(cls, columns: dict[str, str]) -> dict[str, str]:
+        ours = "timestamp scenario card_type click duration_s click_timestamp event_id request_id"
+        for name in columns:
+            if name not in ours.split() and not name.startswith(("user_", "item_")):
+                raise ValueError(
+                    f'{name!r} is not one of our columns; write ours = "theirs", '
+                    'such as user_id = "uid"'
+                )
+        return columns
+
+
+class ScoreConfig(Section):
+    click: float = 1
+    satisfied: float = 1
+    seconds: float = 0
+
+
+class ModelConfig(Section):
+    name: str = "trinity"
+    embedding_dim: int = Field(default=6, ge=1, le=128)
+    hidden: int = Field(default=64, ge=2, le=4096)
+    tower: int = Field(default=32, ge=2, le=4096)
+    duration_classes: int = Field(default=4, ge=2, le=32)
+    satisfied_class: int = Field(default=3, ge=1)
+    score: ScoreConfig = ScoreConfig()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.name not in VARIANTS:
+            raise ValueError(f"name must be one of {', '.join(VARIANTS)}, not {self.name!r}")
+        if self.satisfied_class > self.duration_classes:
+            raise ValueError(f"satisfied_class must be at most {self.duration_classes}")
+        return self
+
+
+class TrainingConfig(Section):
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    learning_rate: float = Field(default=2e-3, gt=0)
+    epsilon: float = Field(default=1e-6, gt=0)
+    batch_size: int | None = Field(default=None, ge=1, le=65_536)
+    epochs: float | None = Field(default=None, gt=0, le=1000)
+    weight_decay: float = Field(default=3, ge=0, le=100)
+    dropout: float = Field(default=0.3, ge=0, lt=1)
+    average_weights: bool = True
+    replay_rows: int = Field(default=200_000, ge=0)
+    min_token_count: int = Field(default=20, ge=1)
+
+
+class ValidationConfig(Section):
+    max_fault_share: float = Field(default=0.001, ge=0, le=1)
+    max_rate_ratio: float = Field(default=1.3, gt=1)
+    agreeing_days: int = Field(default=3, ge=2, le=30)
+
+
+class GateConfig(Section):
+    mode: Literal["default", "paper", "off"] = "default"
+    holdout_share: float = Field(default=0.1, gt=0, le=0.5)
+    holdout_days: int = Field(default=3, ge=1, le=14)
+    min_rows: int = Field(default=500, ge=1)
+    delta: float = Field(default=0.05, ge=0)
+
+
+class Config(Section):
+    log: LogConfig = LogConfig()
+    model: ModelConfig = ModelConfig()
+    training: TrainingConfig = TrainingConfig()
+    validation: ValidationConfig = ValidationConfig()
+    gate: GateConfig = GateConfig()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_the_variants_defaults(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        given = {
+            key: value.model_dump(exclude_unset=True) if isinstance(value, Section) else value
+            for key, value in given.items()
+        }
+        model = given.get("model")
+        variant = VARIANTS.get(str(model.get("name"))) if isinstance(model, dict) else None
+        for section, defaults in variant.defaults.items() if variant else ():
+            if isinstance(given.setdefault(section, {}), dict):
+                given[section] = {**defaults, **given[section]}
+        return given
+
+    def for_model(self, name: str) -> "Config":
+        """These settings for another model, whose own defaults replace the present model's."""
+        if name == self.model.name:
+            return self
+        given = self.model_dump(exclude_unset=True)
+        for section, defaults in VARIANTS[self.model.name].defaults.items():
+            given[section] = {k: v for k, v in given[section].items() if defaults.get(k) != v}
+        return parse_config(given | {"model": given.get("model", {}) | {"name": name}}, "--model")
+
+
+def parse_config(given: dict[str, Any], source: str) -> Config:
+    try:
+        return Config.model_validate(given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] != "value_error":
+            cause += f", not {problem['input']!r}"
+        key = ".".join(map(str, problem["loc"]))
+        raise InputError(": ".join(filter(None, (source, key, cause)))) from error
+
+
+def load_config(
+    config: "Config | str | Path | None", data: object = None, default: Config | None = None
+) -> Config:
+    """The given config or file; else the `trinity.toml` that lies with `data`; else `default`."""
+    if isinstance(config, Config):
+        return config
+    path = _beside(data) if config is None else Path(config)
+    if path is None:
+        return default or Config()
+    try:
+        return parse_config(tomllib.loads(path.read_text(encoding="utf-8-sig")), str(path))
+    except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', error)}") from error
+
+
+def _beside(data: object) -> Path | None:
+    if not isinstance(data, str | Path):
+        return None
+    path = Path(data).expanduser()
+    folder = next((folder for folder in (path, *path.parents) if folder.is_dir()), path)
+    return folder / CONFIG_NAME if (folder / CONFIG_NAME).is_file() else None
