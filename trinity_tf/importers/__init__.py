@@ -1,0 +1,1 @@
+"""Converters from public data sets to the log format."""

@@ -1,0 +1,60 @@
+"""Writing result tables and new log folders."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import tomli_w
+from polars.io.plugins import register_io_source
+
+from trinity_tf import atomic
+from trinity_tf.config import CONFIG_NAME
+from trinity_tf.errors import InputError
+from trinity_tf.logs.discovery import DERIVED
+
+_WRITTEN_BY = "# Written by `trinity {}`.\n"
+
+
+def check_output(out: Path) -> None:
+    """Refuses a path that is not a Parquet file's, or that holds something other than a result."""
+    if out.suffix.lower() != ".parquet" or out.is_dir():
+        raise InputError(f"{out}: the output is a Parquet file, so its name must end in .parquet")
+    if out.exists() and out.stat().st_size and DERIVED not in pl.read_parquet_metadata(out):
+        raise InputError(f"{out}: exists and is not one of Trinity's results; choose another name")
+
+
+def write_result(blocks: Iterable[pl.DataFrame], out: Path) -> None:
+    """Streams one or more `blocks` into a Parquet file, which appears only when whole."""
+    rest = iter(blocks)
+    first = next(rest)
+
+    def source(*_: Any) -> Iterator[pl.DataFrame]:
+        yield first
+        yield from rest
+
+    with atomic.staged(out) as stage:
+        table = register_io_source(source, schema=first.schema)
+        table.sink_parquet(stage, compression="snappy", metadata={DERIVED: "1"})
+
+
+@contextmanager
+def new_log(out: Path, command: str, config: dict[str, Any]) -> Iterator[Path]:
+    """Yields a folder to fill, which becomes `out` with a config in it.
+
+    `out` must be absent or empty: files left from another log would mix with the new one.
+    """
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out}: exists and is not empty; remove it or choose another folder")
+    out.mkdir(parents=True, exist_ok=True)
+    stage = out / ".partial"
+    stage.mkdir()
+    try:
+        yield stage
+        text = _WRITTEN_BY.format(command) + tomli_w.dumps(config)
+        (stage / CONFIG_NAME).write_text(text, encoding="utf-8")
+        for file in sorted(stage.iterdir()):
+            file.rename(out / file.name)
+    finally:
+        atomic.remove(stage)

@@ -1,0 +1,1 @@
+"""A simulated product migration, from a classic surface to a copilot surface."""

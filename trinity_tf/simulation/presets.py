@@ -1,0 +1,70 @@
+"""The sizes and rates of simulated logs."""
+
+import datetime as dt
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Preset:
+    """Days are counted from 0. Shares and rates are over the whole log, on ordinary days."""
+
+    rows: int
+    start: dt.date
+    days: int
+    launch_day: int
+    volatile_days: tuple[int, ...]
+    classic_rate: float
+    copilot_rate: float
+    copilot_row_share: float
+    copilot_user_share: float
+    rows_per_user: float  # Rows ÷ people in the population, some of whom never come.
+    slate: int = 4
+    item_half_life_days: float = 2.0
+    rows_per_item: float = 150.0
+
+
+PRESETS = {
+    "demo": Preset(
+        rows=200_000,
+        start=dt.date(2025, 7, 14),
+        days=12,
+        launch_day=4,
+        volatile_days=(9,),
+        classic_rate=0.20,
+        copilot_rate=0.04,
+        copilot_row_share=0.20,
+        copilot_user_share=0.20,
+        rows_per_user=45,
+    ),
+    # Table 1 of the paper: 280M and 14M users, 1.8B and 280M rows, 1% and 0.1% clicks, 22 days.
+    "paper": Preset(
+        rows=2_000_000,
+        start=dt.date(2025, 7, 14),
+        days=22,
+        launch_day=7,
+        volatile_days=(11, 17),
+        classic_rate=0.01,
+        copilot_rate=0.001,
+        copilot_row_share=280 / 2080,
+        copilot_user_share=0.033,  # 4.8% of those who come, as they come more often.
+        rows_per_user=3.7,
+        slate=2,
+        rows_per_item=1000,
+    ),
+    # A news site: articles live for hours, and a request shows a dozen at one instant.
+    "news": Preset(
+        rows=400_000,
+        start=dt.date(2025, 7, 14),
+        days=10,
+        launch_day=3,
+        volatile_days=(),
+        classic_rate=0.08,
+        copilot_rate=0.03,
+        copilot_row_share=0.20,
+        copilot_user_share=0.20,
+        rows_per_user=100,
+        slate=12,
+        item_half_life_days=0.15,
+        rows_per_item=200,
+    ),
+}
