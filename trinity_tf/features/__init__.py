@@ -1,0 +1,1 @@
+"""Point-in-time features, computed from a log without TensorFlow."""
