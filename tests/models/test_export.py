@@ -1,0 +1,120 @@
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+
+from tests.support import NEW_SCENARIO, artifact
+from trinity_tf.components.artifacts import Examples
+from trinity_tf.components.scoring import load_ranker
+from trinity_tf.models.manifest import MANIFEST_FILE, Manifest
+from trinity_tf.serving.protocol import ServingError
+from trinity_tf.serving.requests import flat_request, rank_request
+from trinity_tf.serving.servable import Servable
+from trinity_tf.serving.warmup import read_warmup
+
+
+class Version:
+    def __init__(self, trained, release):
+        self.path = trained.folder.models / str(release.version)
+        self.manifest = Manifest.model_validate_json((self.path / MANIFEST_FILE).read_bytes())
+        self.servable = Servable(self.path)
+        self.ranker = load_ranker(trained.folder.root / release.model)
+
+    def flat(self, request):
+        return self.servable.predict("serving_default", request)["p_click"]
+
+
+@pytest.fixture(scope="module")
+def old(trained):
+    return Version(trained, trained.folder.releases()[0])
+
+
+@pytest.fixture(scope="module")
+def new(trained):
+    return Version(trained, trained.folder.releases()[-1])
+
+
+def examples(trained, day):
+    return artifact(trained, Examples, day).scan().collect().tail(40)
+
+
+def batched(requests):
+    """As TF Serving batches: each tensor is padded with copies of its own first element."""
+    result = {}
+    for name in requests[0]:
+        shape = np.max([request[name].shape[1:] for request in requests], axis=0).astype(int)
+        parts = []
+        for array in (request[name] for request in requests):
+            parts.append(np.full((len(array), *shape), array.flat[0], array.dtype))
+            parts[-1][tuple(map(slice, array.shape))] = array
+        result[name] = np.concatenate(parts)
+    return result
+
+
+def test_the_export_lists_its_cells_and_warms_up_without_ids(new):
+    described = new.servable.predict("describe", {"request": np.array([""], object)})["manifest"]
+    assert json.loads(described[0]) == new.manifest.model_dump()
+    assert "7d_home_news_click" in new.manifest.user_cells
+    warmup = dict(read_warmup(new.path))
+    assert list(warmup) == ["serving_default", "rank"]
+    assert set(warmup["serving_default"]["user_id"]) == {b""}
+
+
+def test_a_request_built_before_the_launch_is_right_after_it(trained, old, new):
+    assert NEW_SCENARIO in set(new.manifest.scenarios) - set(old.manifest.scenarios)
+    rows = examples(trained, 1)
+    expected = new.ranker.predict(rows)["p_click"]
+    assert_allclose(new.flat(flat_request(old.manifest, rows)), expected, atol=1e-6)
+
+
+def test_a_request_built_after_the_launch_is_right_after_a_rollback(trained, old, new):
+    rows = examples(trained, 2)
+    expected = old.ranker.predict(rows)["p_click"]
+    assert_allclose(old.flat(flat_request(new.manifest, rows)), expected, atol=1e-6)
+
+
+def test_unseen_and_unreadable_values_score_as_in_training(trained, new):
+    ages = ["", "unknown", "1e2", "-.5", "nan", "1e999", "+33", "inf"]
+    rows = (
+        examples(trained, 2)
+        .head(8)
+        .with_columns(
+            user_age=pl.Series(ages),
+            user_id=pl.lit("nobody"),
+            item_topic=pl.lit("?"),
+            card_type=pl.lit("?"),
+        )
+    )
+    expected = new.ranker.predict(rows)["p_click"]
+    assert_allclose(new.flat(flat_request(new.manifest, rows)), expected, atol=1e-6)
+
+
+def test_batching_with_padding_changes_no_answer(trained, new):
+    rows = examples(trained, 2)
+    sparse = rows.tail(3).select("user_id", "item_id", "scenario", "card_type", "30d_all_news_view")
+    for signature, build in (("serving_default", flat_request), ("rank", rank_request)):
+        requests = [build(new.manifest, part) for part in (sparse, rows.head(7))]
+        together, row = new.servable.predict(signature, batched(requests)), 0
+        for request in requests:
+            for name, alone in new.servable.predict(signature, request).items():
+                assert_allclose(
+                    together[name][row:][tuple(map(slice, alone.shape))], alone, rtol=1e-5
+                )
+            row += len(request["user_id"])
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("counts", lambda x: x - 1, "finite and not negative"),
+        ("counts", lambda x: x * np.nan, "finite and not negative"),
+        ("counts", lambda x: x[:, :2], "longer than its list of values"),
+        ("scenario", lambda x: x[:1], "same size in dimension 0"),
+    ],
+)
+def test_the_graph_itself_refuses_bad_values(trained, new, name, change, message):
+    request = flat_request(new.manifest, examples(trained, 2))
+    with pytest.raises(ServingError, match=message):
+        new.flat(request | {name: change(request[name])})

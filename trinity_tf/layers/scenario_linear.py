@@ -1,0 +1,28 @@
+"""A linear model of its own for each scenario."""
+
+from typing import Any
+
+from trinity_tf.backend import keras, tf
+from trinity_tf.layers.projection import Projection
+
+
+class ScenarioLinear(keras.layers.Layer):
+    """`flatten(x) @ kernel[scenario]`, which is added to the click's logit.
+
+    The large scenario's gradients drown a small one's in shared weights; these it has to itself.
+
+    Shapes: blocks and owner as for `Projection`, scenario [batch] → [batch, 1].
+    """
+
+    def __init__(self, scenarios: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.projection = Projection(scenarios + 1, start_at_zero=True, name="projection")
+
+    def call(
+        self,
+        blocks: tuple[list[tf.Tensor], list[tf.Tensor]],
+        scenario: tf.Tensor,
+        owner: tf.Tensor | None = None,
+    ) -> tf.Tensor:
+        own = tf.one_hot(scenario, self.projection.units)
+        return tf.reduce_sum(self.projection(blocks, owner) * own, axis=1, keepdims=True)

@@ -1,0 +1,1 @@
+"""The ranking model: what it knows of the data, its network, its training and its export."""

@@ -1,0 +1,35 @@
+"""What an exported model reads and returns, for those who build its requests."""
+
+from pydantic import BaseModel
+
+from trinity_tf.models.spec import Spec
+
+MANIFEST_FILE = "assets.extra/manifest.json"
+
+
+class Manifest(BaseModel):
+    """Saved in the export, and returned by its `describe` signature."""
+
+    model: str
+    scenarios: list[str]
+    card_types: list[str]
+    user_cells: list[str]
+    item_cells: list[str]
+    user_attributes: list[str]
+    item_attributes: list[str]
+    duration_edges: list[float]
+    satisfied_after_s: float | None  # None where any click satisfies.
+
+    @classmethod
+    def of(cls, spec: Spec) -> "Manifest":
+        return cls(
+            model=spec.model.name,
+            scenarios=spec.scenarios,
+            card_types=spec.card_types,
+            user_cells=spec.user_cells,
+            item_cells=spec.item_cells,
+            user_attributes=spec.user.attributes,
+            item_attributes=spec.item.attributes,
+            duration_edges=spec.duration_edges,
+            satisfied_after_s=spec.satisfied_after_s if spec.satisfied_after_s >= 0 else None,
+        )

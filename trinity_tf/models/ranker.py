@@ -1,0 +1,138 @@
+"""A whole model: built from rows or from its parent, scored on tables, saved and loaded."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from trinity_tf.backend import keras, tf
+from trinity_tf.config import Config, ModelConfig
+from trinity_tf.layers.bin_embedding import BinEmbedding
+from trinity_tf.layers.bins import BinEdges, EqualFrequencyBins
+from trinity_tf.layers.heads import Heads
+from trinity_tf.models.encoder import Batch, Bins, Encoder, TableReader
+from trinity_tf.models.networks import build_network
+from trinity_tf.models.spec import Spec
+
+_BLOCK_CELLS = 2**23
+_BIN_ROWS = 30_000
+
+
+class Ranker:
+    """The encoder, the network and the heads for one spec."""
+
+    def __init__(self, spec: Spec, bins: Bins, dropout: float = 0) -> None:
+        self.spec, self.bins = spec, bins
+        self.encoder = Encoder(spec, bins)
+        self.network = build_network(spec, dropout)
+        self.heads = Heads(spec.class_seconds, spec.model.satisfied_class, spec.model.score)
+        self._read = TableReader(spec)
+        self._block_rows = max(_BLOCK_CELLS // len(spec.user_cells), 256)
+        blank = pl.DataFrame({"scenario": [""], "card_type": [""]})
+        self.network(self.encode(blank))  # Creates the weights.
+
+    @classmethod
+    def fit_shape(
+        cls,
+        rows: pl.DataFrame,
+        attributes: list[str],
+        numeric: set[str],
+        config: Config,
+        parent: "Ranker | None",
+    ) -> "Ranker":
+        """A model for `rows`, which keeps all that `parent` has learned."""
+        known = parent.spec if parent else Spec(model=config.model)
+        spec = known.grown(rows, attributes, numeric, config)
+        bins = Bins.fit(spec, rows.gather_every(rows.height // _BIN_ROWS + 1))
+        ranker = cls(spec, bins, config.training.dropout)
+        if parent:
+            ranker._inherit(parent)
+        return ranker
+
+    def encode(self, rows: pl.DataFrame) -> Batch:
+        """The network's inputs for a table of examples, as arrays."""
+        blocks = [self.encoder(*self._read(block)) for block in self._blocks(rows)]
+        return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+
+    def logits(self, batch: Batch) -> Any:
+        starts = range(0, max(len(batch["card"]), 1), self._block_rows)
+        blocks = ({n: x[at : at + self._block_rows] for n, x in batch.items()} for at in starts)
+        return np.concatenate([self.network(block) for block in blocks])
+
+    def predict(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The export's outputs, one row for each of a table of examples."""
+        logits = np.concatenate([self.logits(self.encode(block)) for block in self._blocks(rows)])
+        return pl.DataFrame({name: x.numpy() for name, x in self.heads(logits).items()})
+
+    def save(self, folder: Path) -> None:
+        (folder / "spec.json").write_text(self.spec.model_dump_json(), encoding="utf-8")
+        arrays = {name: weight.numpy() for name, weight in self.named_weights().items()}
+        for side, fitted in asdict(self.bins).items():
+            arrays |= {f"bins/{side}/{name}": array for name, array in fitted.items()}
+        np.savez(folder / "weights.npz", **arrays)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Ranker":
+        spec = Spec.model_validate_json((folder / "spec.json").read_bytes())
+        with np.load(folder / "weights.npz") as arrays:
+            edges = (
+                BinEdges(*(arrays[f"bins/{side.name}/{part.name}"] for part in fields(BinEdges)))
+                for side in fields(Bins)
+            )
+            ranker = cls(spec, Bins(*edges))
+            for name, weight in ranker.named_weights().items():
+                weight.assign(arrays[name])
+        return ranker
+
+    def named_weights(self) -> dict[str, tf.Variable]:
+        """Weights by their path through the layers, such as `extractor/gate/kernel`."""
+        return dict(_named_weights(self.network, ""))
+
+    def _blocks(self, rows: pl.DataFrame) -> list[pl.DataFrame]:
+        return list(rows.iter_slices(self._block_rows)) or [rows]
+
+    def _inherit(self, parent: "Ranker") -> None:
+        """Copies weights by position, then moves those of tokens by name and of bins by value."""
+        old_weights = parent.named_weights()
+        for name, weight in self.named_weights().items():
+            if name in old_weights and not name.endswith("/table"):
+                old = old_weights[name]
+                weight[tuple(slice(size) for size in old.shape)].assign(old)
+        new, old = self.network, parent.network
+        _move_bins(new.counts.embedding, old.counts.embedding, self.bins.tensor, parent.bins.tensor)
+        for side in ("user", "item"):
+            layer, old_layer = getattr(new, side), getattr(old, side)
+            edges = getattr(self.bins, side), getattr(parent.bins, side)
+            _move_bins(layer.numbers, old_layer.numbers, *edges)
+            rows = {token: n for n, token in enumerate(getattr(parent.spec, side).tokens, 1)}
+            kept = [0, *(rows.get(token, 0) for token in getattr(self.spec, side).tokens)]
+            layer.table.assign(old_layer.table.numpy()[kept])
+
+
+def _move_bins(
+    layer: BinEmbedding, old: BinEmbedding, edges: BinEdges, old_edges: BinEdges
+) -> None:
+    typical = edges.typical[: len(old_edges.mean)].T
+    if typical.size:
+        old_bins = EqualFrequencyBins(old_edges)(typical, np.ones(typical.shape, bool))
+        layer.inherit(old.steps.numpy(), old_bins.numpy().T.astype(int))
+
+
+def _named_weights(layer: keras.layers.Layer, prefix: str) -> Iterator[tuple[str, tf.Variable]]:
+    for name, value in vars(layer).items():
+        if name.startswith("_"):
+            continue
+        if isinstance(value, tf.Variable):
+            yield prefix + name, value
+        for child in value if isinstance(value, list) else [value]:
+            if isinstance(child, keras.layers.Layer):
+                yield from _named_weights(child, f"{prefix}{child.name}/")
+
+
+def same_network(one: ModelConfig, other: ModelConfig) -> bool:
+    """Whether weights trained under one config fit the other."""
+    outputs_only = {"score", "satisfied_class"}
+    return one.model_dump(exclude=outputs_only) == other.model_dump(exclude=outputs_only)
