@@ -1,0 +1,116 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from trinity_tf.evaluation import gate
+from trinity_tf.evaluation.labels import SliceSummary, ranking_collapses, rate_jumps
+from trinity_tf.evaluation.metrics import Scored
+
+ROWS = 20_000
+SMALL, TINY = np.arange(ROWS) < 3000, np.arange(ROWS) >= ROWS - 8
+SCENARIOS = {"big": ~SMALL & ~TINY, "small": SMALL, "tiny": TINY}
+
+
+class World:
+    def __init__(self, seed=0):
+        self.rng = np.random.default_rng(seed)
+        self.base = np.where(SMALL, -3.5, -0.5)
+        self.signal = self.rng.normal(size=ROWS)
+        label = self.rng.random(ROWS) < expit(self.base + self.signal)
+        self.rows = Scored(np.float64(label), self.model(), np.arange(ROWS) // 5, ROWS // 5)
+
+    def model(self, noise=0.1, shift=0):
+        return expit(self.base + self.signal + noise * self.rng.normal(size=ROWS) + shift)
+
+    def judge(self, candidate, **references):
+        references = references or {"deployed": self.model()}
+        return gate.judge(replace(self.rows, p=candidate), references, SCENARIOS)
+
+
+def failures(decision):
+    return {(check.metric, check.scenario) for check in decision.checks if check.status == "fail"}
+
+
+def test_an_equally_good_candidate_usually_passes():
+    worlds = map(World, range(30))
+    assert sum(world.judge(world.model()).promote for world in worlds) >= 24
+
+
+def test_a_thin_slice_is_insufficient_evidence():
+    world = World()
+    decision = world.judge(world.model(noise=0))
+    assert decision.promote
+    assert {c.status for c in decision.checks if c.scenario == "tiny"} == {"insufficient evidence"}
+
+
+def test_a_loss_on_the_small_scenario_is_not_hidden_by_a_gain_overall():
+    world = World()
+    candidate = np.where(SMALL, 0.045, world.model(noise=0))
+    deployed = np.where(SMALL, world.model(), world.model(noise=0.8))
+    assert failures(world.judge(candidate, deployed=deployed)) == {("AUC", "small")}
+    assert gate.judge_as_paper(replace(world.rows, p=candidate), "v1", deployed, {}, 0.05).promote
+
+
+def test_miscalibration_fails_with_its_numbers():
+    world = World()
+    decision = world.judge(world.model(shift=0.9 * SMALL))
+    assert ("COPC", "small") in failures(decision)
+    assert not decision.promote
+    assert decision.reason.startswith("The candidate lost: ")
+
+
+def test_a_decline_shows_against_the_older_model():
+    world = World()
+    worse = world.model(noise=0.4)
+    assert world.judge(worse, deployed=worse).promote
+    assert "for older" in world.judge(worse, deployed=worse, older=world.model(noise=0)).reason
+
+
+def test_the_first_model_must_beat_the_base_rates():
+    world = World()
+    rates = np.where(SMALL, *(world.rows.label[rows].mean() for rows in (SMALL, ~SMALL)))
+    assert gate.judge_first(world.rows, rates).promote
+    noise = expit(world.base + world.rng.normal(size=ROWS))
+    assert not gate.judge_first(replace(world.rows, p=noise), rates).promote
+
+
+def test_the_papers_rule_needs_a_strict_rise_and_copc_within_delta():
+    world = World()
+
+    def promoted(candidate, deployed, delta):
+        rows = replace(world.rows, p=candidate)
+        return gate.judge_as_paper(rows, "v1", deployed, {"big": ~SMALL}, delta).promote
+
+    assert not promoted(world.rows.p, world.rows.p, 1)
+    better, deployed = world.model(noise=0, shift=0.3), world.model(noise=0.5)
+    assert [promoted(better, deployed, delta) for delta in (0.05, 0.2)] == [False, True]
+
+
+def day(clicks, rows=10_000, name="a", **metrics):
+    return {name: SliceSummary(rows, clicks, 1.0, **metrics)}
+
+
+@pytest.mark.parametrize(
+    ("today", "earlier", "jumped"),
+    [
+        (day(500), [day(1000)], True),
+        (day(2000), [day(1000)], True),
+        (day(850), [day(1000)], False),  # Sure, but small.
+        (day(5, rows=100), [day(1000)], False),  # Large, but noise.
+        (day(600), [day(600), day(1400), day(1000)], False),  # It always swings.
+        (day(500), [day(1, name="b"), day(1, name="b"), day(1000)], False),  # Just launched.
+    ],
+)
+def test_rate_jumps(today, earlier, jumped):
+    assert bool(rate_jumps(today, earlier, 1.3)) == jumped
+
+
+def test_ranking_collapses():
+    earlier = [day(1000, auc=0.7, auc_error=0.01)]
+    assert ranking_collapses(day(1000, auc=0.51, auc_error=0.01), earlier) == {
+        "a": pytest.approx(0.7)
+    }
+    assert not ranking_collapses(day(1000, auc=0.63, auc_error=0.01), earlier)
+    assert not ranking_collapses(day(20, auc=0.51, auc_error=0.08), earlier)
