@@ -1,0 +1,81 @@
+"""TF Serving's PredictionService and ModelService, on the official stubs."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+import grpc
+
+from trinity_tf.serving import protocol
+from trinity_tf.serving.manager import ModelManager
+from trinity_tf.serving.protocol import ServingError, get_model_metadata_pb2, predict_pb2
+from trinity_tf.serving.servable import DEFAULT_SIGNATURE
+
+SIGNATURE_DEF = "signature_def"
+
+
+@contextmanager
+def _refusals(context: grpc.ServicerContext) -> Iterator[None]:
+    try:
+        yield
+    except ServingError as error:
+        context.abort(error.code, str(error)[:2000])  # Longer details overflow gRPC's metadata.
+
+
+class PredictionService(protocol.prediction_service_pb2_grpc.PredictionServiceServicer):
+    def __init__(self, manager: ModelManager) -> None:
+        self._manager = manager
+
+    def Predict(self, request: Any, context: grpc.ServicerContext) -> Any:
+        with _refusals(context):
+            version, servable = self._manager.find(request.model_spec)
+            signature = request.model_spec.signature_name or DEFAULT_SIGNATURE
+            outputs = servable.predict(
+                signature, protocol.read_inputs(request), request.output_filter
+            )
+        response = predict_pb2.PredictResponse(model_spec=_spec(request, version))
+        response.model_spec.signature_name = signature
+        for name, array in outputs.items():
+            protocol.fill_proto(response.outputs[name], array)
+        return response
+
+    def GetModelMetadata(self, request: Any, context: grpc.ServicerContext) -> Any:
+        with _refusals(context):
+            if set(request.metadata_field) != {SIGNATURE_DEF}:
+                raise ServingError(f"metadata_field must be {SIGNATURE_DEF}")
+            version, servable = self._manager.find(request.model_spec)
+        response = get_model_metadata_pb2.GetModelMetadataResponse(
+            model_spec=_spec(request, version)
+        )
+        signatures = get_model_metadata_pb2.SignatureDefMap(signature_def=servable.signatures)
+        response.metadata[SIGNATURE_DEF].Pack(signatures)
+        return response
+
+
+class ModelService(protocol.model_service_pb2_grpc.ModelServiceServicer):
+    def __init__(self, manager: ModelManager) -> None:
+        self._manager = manager
+
+    def GetModelStatus(self, request: Any, context: grpc.ServicerContext) -> Any:
+        with _refusals(context):
+            return self._manager.status(request.model_spec)
+
+
+def grpc_server(manager: ModelManager, workers: ThreadPoolExecutor) -> grpc.Server:
+    options = [
+        ("grpc.max_receive_message_length", protocol.MAX_REQUEST_BYTES),
+        ("grpc.so_reuseport", 0),  # Otherwise a second server would silently share the port.
+    ]
+    server = grpc.server(workers, options=options, maximum_concurrent_rpcs=protocol.MAX_IN_FLIGHT)
+    protocol.prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(
+        PredictionService(manager), server
+    )
+    protocol.model_service_pb2_grpc.add_ModelServiceServicer_to_server(
+        ModelService(manager), server
+    )
+    return server
+
+
+def _spec(request: Any, version: int) -> Any:
+    return protocol.model_pb2.ModelSpec(name=request.model_spec.name, version={"value": version})

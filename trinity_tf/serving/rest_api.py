@@ -1,0 +1,78 @@
+"""TF Serving's REST routes: predict, status and metadata."""
+
+import asyncio
+import re
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import grpc
+from aiohttp import web
+from google.protobuf import json_format
+
+from trinity_tf.serving import protocol, rest_json
+from trinity_tf.serving.manager import ModelManager
+from trinity_tf.serving.protocol import ServingError
+
+_ROUTE = re.compile(
+    r"/v1/models/(?P<name>[^/:]+)(/versions/(?P<version>\d{1,18})|/labels/(?P<label>[^/:]+))?"
+    r"(?P<action>:predict|/metadata|)",
+    re.IGNORECASE,
+)
+_HTTP_STATUS = {grpc.StatusCode.NOT_FOUND: 404, grpc.StatusCode.RESOURCE_EXHAUSTED: 429}
+
+
+class RestApi:
+    def __init__(self, manager: ModelManager, workers: ThreadPoolExecutor) -> None:
+        self._manager, self._workers = manager, workers
+        self._in_flight = 0
+
+    def application(self) -> web.Application:
+        app = web.Application(client_max_size=protocol.MAX_REQUEST_BYTES)
+        app.router.add_route("*", "/{path:.*}", self._handle)
+        return app
+
+    async def _handle(self, request: web.Request) -> web.Response:
+        self._in_flight += 1
+        try:
+            if self._in_flight > protocol.MAX_IN_FLIGHT:
+                message = f"more than {protocol.MAX_IN_FLIGHT} requests are in flight"
+                raise ServingError(message, grpc.StatusCode.RESOURCE_EXHAUSTED)
+            return await self._answer(request)
+        except ServingError as error:
+            return web.json_response(
+                {"error": str(error)}, status=_HTTP_STATUS.get(error.code, 400)
+            )
+        except web.HTTPRequestEntityTooLarge as error:
+            return web.json_response({"error": error.text}, status=error.status)
+        finally:
+            self._in_flight -= 1
+
+    async def _answer(self, request: web.Request) -> web.Response:
+        route = _ROUTE.fullmatch(request.path)
+        action = route["action"].lower() if route else None
+        if not route or request.method != ("POST" if action == ":predict" else "GET"):
+            raise ServingError(f"Malformed request: {request.method} {request.path}")
+        spec = protocol.model_pb2.ModelSpec(name=route["name"], version_label=route["label"])
+        if route["version"]:
+            spec.version.value = int(route["version"])
+        if not action:
+            statuses = self._manager.status(spec).model_version_status
+            return web.json_response({"model_version_status": [_status(s) for s in statuses]})
+        version, servable = self._manager.find(spec)
+        if action == "/metadata":
+            signatures = {name: _as_json(s) for name, s in servable.signatures.items()}
+            described = {"name": spec.name, "signature_name": "", "version": str(version)}
+            metadata = {"signature_def": {"signature_def": signatures}}
+            return web.json_response({"model_spec": described, "metadata": metadata})
+        work = self._workers.submit(rest_json.predict, servable, await request.read())
+        return web.Response(body=await asyncio.wrap_future(work), content_type="application/json")
+
+
+def _as_json(message: Any) -> dict[str, Any]:
+    return json_format.MessageToDict(message, preserving_proto_field_name=True)
+
+
+def _status(status: Any) -> dict[str, Any]:
+    return _as_json(status) | {
+        "status": {"error_code": "OK", "error_message": ""} | _as_json(status.status)
+    }
