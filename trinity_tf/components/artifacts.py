@@ -1,0 +1,131 @@
+"""What the standard components make."""
+
+import datetime as dt
+from typing import Literal
+
+import polars as pl
+
+from trinity_tf.components.base import Artifact
+from trinity_tf.evaluation.gate import Check
+from trinity_tf.evaluation.labels import SliceSummary
+from trinity_tf.store.records import Record
+
+Share = Literal["train", "holdout"]
+
+ALL_ROWS = "All Examples"  # TFDV's own names for the whole and for a slice.
+SLICE_PREFIX = "scenario_"
+
+
+class Events(Artifact):
+    """Every row that arrived with the day, faulty ones too, in `events.parquet`."""
+
+    rows: int  # The day's own,
+    faults: int  # and how many of those are faulty.
+    first_fault: str | None
+    unreadable_files: list[str]
+    late_rows: int
+    days: list[dt.date]
+    repaired: list[dt.date]  # Blocked days whose corrected rows, here, replace the stored ones.
+    last_instant_ns: int | None
+    scenarios: list[str]
+    card_types: list[str]
+    sources: list[str]
+
+    def scan(self) -> pl.LazyFrame:
+        return pl.scan_parquet(self.path / "events.parquet", glob=False, hive_partitioning=False)
+
+
+class Examples(Artifact):
+    """The sound rows with their counts, in `train.parquet` and `holdout.parquet`."""
+
+    rows: dict[Share, int]
+    clicks: dict[Share, int]
+    numeric: list[str]
+    categorical: list[str]
+    crosses: list[str]
+    leaks: dict[str, str]  # Attributes left out because they give the click away, and how.
+
+    def scan(self, *shares: Share) -> pl.LazyFrame:
+        files = [self.path / f"{share}.parquet" for share in shares or ("train", "holdout")]
+        return pl.scan_parquet(files, glob=False, hive_partitioning=False)
+
+
+class Monitoring(Artifact):
+    """The day's click rates, and how the model that was serving did on it."""
+
+    version: int | None
+    scenarios: dict[str, SliceSummary]
+    duplicate_share: float
+    calibration: dict[str, list[tuple[float, float, int]]] = {}
+
+
+class Statistics(Artifact):
+    """TFDV statistics in `statistics.pb`: all rows first, then each scenario."""
+
+    sampled_rows: int
+
+
+class Schema(Artifact):
+    """The TFDV schema that the day was held to, in `schema.pbtxt`."""
+
+    inferred_from: dt.date | None  # None for the user's own schema.
+
+
+class Finding(Record):
+    """Something unusual about a day.
+
+    One that is `lasting` blocks the day until enough days in a row agree on it.
+    """
+
+    key: str
+    severity: Literal["broken", "lasting", "warning"]
+    message: str
+
+
+class Validation(Artifact):
+    """The findings, worst first. TFDV's own are in `anomalies.pbtxt`."""
+
+    findings: list[Finding]
+    adopted: list[dt.date] = []  # Blocked days that this day shows to have been the new normal.
+
+
+class Part(Record):
+    """One share of one day's examples."""
+
+    day: dt.date
+    share: Share
+    examples: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.day}/{self.share}"
+
+
+class Split(Artifact):
+    """Which rows the candidate learns from, and which judge it."""
+
+    fresh: list[Part]  # Not yet seen by the deployed model.
+    replay: list[Part]
+    judged: list[Part]
+    normal_since: dt.date | None
+
+
+class Model(Artifact):
+    """A candidate, in `spec.json` and `weights.npz`."""
+
+    seen: list[str]  # The recent parts that it or an ancestor trained on.
+    attributes: list[str]
+    warm_started: bool
+    rows: int
+    batch_size: int
+    steps: list[int]
+    losses: list[float | None]
+
+
+class Evaluation(Artifact):
+    checks: list[Check] = []
+    scenarios: dict[str, SliceSummary] = {}  # The candidate on the judged rows.
+
+
+class Pushed(Artifact):
+    version: int

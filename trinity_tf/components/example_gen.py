@@ -1,0 +1,108 @@
+"""Turns the day's sound rows into examples: counts, attribute kinds and a held-out share."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from trinity_tf.components.artifacts import Events, Examples, Share
+from trinity_tf.components.base import Component, Context
+from trinity_tf.components.history import recent_events, trusted_days
+from trinity_tf.evaluation.leaks import giveaway
+from trinity_tf.features.counter import Counter, layout_of
+from trinity_tf.logs import columns
+from trinity_tf.logs.reader import FAULT, concat
+from trinity_tf.logs.writer import write_result
+from trinity_tf.store.events import readable
+from trinity_tf.store.inbox import DAY
+
+MAX_CROSSES = 8
+
+_NUMERIC_SHARE = 0.9  # A few stray words don't make a numeric attribute categorical.
+
+
+class ExampleGen(Component):
+    label = "counting"
+
+    def run(self, context: Context, out: Path, events: Events) -> Examples:
+        rows = readable(events.scan().collect())
+        sound = rows.filter(pl.col(FAULT).is_null())
+        past = context.past(Examples)
+        last = next((past[day] for day in reversed(trusted_days(context)) if day in past), None)
+        numeric, categorical = _kinds(sound, context, last)
+        leaks = _leaks(sound, numeric, categorical, context, last)
+        numeric, categorical = (
+            [n for n in kind if n not in leaks] for kind in (numeric, categorical)
+        )
+        crosses = list(last.crosses) if last else []
+        crosses += [
+            name for name in categorical if name.startswith("item_") and name not in crosses
+        ]
+        crosses = crosses[:MAX_CROSSES]
+
+        history = recent_events(context.past(Events), events.days, crosses)
+        history = history.filter(~pl.col(DAY).is_in(events.repaired))
+        held_out = is_held_out(sound, context.config.gate.holdout_share)
+        shares: dict[Share, pl.DataFrame] = {
+            "train": sound.filter(~held_out),
+            "holdout": sound.filter(held_out),
+        }
+        others = [readable(history), rows.filter(pl.col(FAULT).is_not_null())]
+        everything = concat([*others, *shares.values()]).drop(FAULT, "event_id", "request_id")
+        counter = Counter(everything, layout_of(everything, crosses))
+        start = everything.height - sound.height
+        for share, part in shares.items():
+            write_result(counter.features(start, start + part.height), out / f"{share}.parquet")
+            start += part.height
+        return Examples(
+            rows={share: part.height for share, part in shares.items()},
+            clicks={share: int(part["click"].sum()) for share, part in shares.items()},
+            numeric=numeric,
+            categorical=categorical,
+            crosses=crosses,
+            leaks=leaks,
+        )
+
+
+def is_held_out(rows: pl.DataFrame, share: float) -> pl.Series:
+    """Picks whole requests by a hash that no library upgrade changes.
+
+    Without a `request_id`, a request is what one user saw at one instant.
+    """
+    instant = pl.col("timestamp").to_physical()
+    request = pl.coalesce("request_id", pl.concat_str("user_id", instant, separator=" "))
+    keys = rows.select(pl.concat_str(DAY, request)).to_series().to_numpy()
+    return pl.Series(pd.util.hash_array(keys, categorize=False) / np.float64(2**64) < share)
+
+
+def _leaks(
+    rows: pl.DataFrame,
+    numeric: list[str],
+    categorical: list[str],
+    context: Context,
+    last: Examples | None,
+) -> dict[str, str]:
+    """One that leaked before stays out, even on a day too small to show it."""
+    known = last.leaks if last else {}
+    names = (name for name in numeric + categorical if name not in context.config.log.trusted)
+    found = {name: known.get(name) or giveaway(rows, name, name in numeric) for name in names}
+    return {name: how for name, how in found.items() if how}
+
+
+def _kinds(
+    rows: pl.DataFrame, context: Context, last: Examples | None
+) -> tuple[list[str], list[str]]:
+    """An attribute that was categorical stays so, even on a day when its values are all digits."""
+    numeric: list[str] = []
+    categorical: list[str] = []
+    for name in columns.attributes(rows.columns, context.config.log):
+        text = rows[name].drop_nulls()
+        if not len(text):
+            continue
+        is_code = columns.is_code(name, context.config.log) or text.str.contains(r"^0\d").any()
+        numbers = text.cast(pl.Float64, strict=False).count()
+        is_numeric = not is_code and numbers >= _NUMERIC_SHARE * len(text)
+        was_categorical = last is not None and name in last.categorical
+        (numeric if is_numeric and not was_categorical else categorical).append(name)
+    return numeric, categorical

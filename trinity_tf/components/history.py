@@ -1,0 +1,73 @@
+"""What earlier days mean for this one: which are trusted, and which events still count."""
+
+import datetime as dt
+from collections.abc import Iterable, Mapping
+
+import polars as pl
+
+from trinity_tf.components.artifacts import Events, Validation
+from trinity_tf.components.base import Context
+from trinity_tf.features.counter import HISTORY_NS
+from trinity_tf.store.inbox import DAY, EVENT_SCHEMA
+
+_DAY_NS = 86_400 * 10**9
+
+
+def adoptions(context: Context) -> list[list[dt.date]]:
+    """For each lasting change so far, the blocked days that it released."""
+    blocked = {record.day for record in context.history if record.outcome == "blocked"}
+    past = context.past(Validation)
+    return [v.adopted for day, v in past.items() if v.adopted and day not in blocked]
+
+
+def trusted_days(context: Context) -> list[dt.date]:
+    """The earlier days whose labels may be trained on."""
+    released = {day for days in adoptions(context) for day in days}
+    return [r.day for r in context.history if r.outcome != "blocked" or r.day in released]
+
+
+def normal_days(context: Context) -> list[dt.date]:
+    """The trusted days since the last lasting change."""
+    since = max((days[0] for days in adoptions(context)), default=dt.date.min)
+    return [day for day in trusted_days(context) if day >= since]
+
+
+def stored_events(batches: Mapping[dt.date, Events], days: Iterable[dt.date]) -> pl.DataFrame:
+    """The stored rows of these calendar days, whichever day they arrived with."""
+    wanted = set(days)
+    return _read(batches, [day for day, batch in batches.items() if wanted & {*batch.days}]).filter(
+        pl.col(DAY).is_in(sorted(wanted))
+    )
+
+
+def recent_events(
+    batches: Mapping[dt.date, Events],
+    days: Iterable[dt.date],
+    attributes: Iterable[str],
+) -> pl.DataFrame:
+    """The stored events that a window on one of `days` can reach, and few others."""
+    # A local day starts within a day of the UTC one.
+    starts = {day: ((day - dt.date(1970, 1, 1)).days - 1) * _DAY_NS - HISTORY_NS for day in days}
+    needed = [
+        arrival
+        for arrival, batch in batches.items()
+        if batch.last_instant_ns is not None
+        and any(
+            batch.days[0] <= d and batch.last_instant_ns >= start for d, start in starts.items()
+        )
+    ]
+    return _read(batches, needed, {*EVENT_SCHEMA, *attributes} - {"request_id"})
+
+
+def _read(
+    batches: Mapping[dt.date, Events], arrivals: list[dt.date], names: set[str] | None = None
+) -> pl.DataFrame:
+    parts = [EVENT_SCHEMA.to_frame()]
+    for arrival in arrivals:
+        replaced = [day for later, b in batches.items() if later > arrival for day in b.repaired]
+        rows = batches[arrival].scan()
+        if replaced:
+            rows = rows.filter(~pl.col(DAY).is_in(replaced))
+        kept = [name for name in rows.collect_schema() if names is None or name in names]
+        parts.append(rows.select(kept).collect())
+    return pl.concat(parts, how="diagonal")

@@ -1,0 +1,118 @@
+"""Takes the day's rows, and any late ones, from the inbox."""
+
+import datetime as dt
+from pathlib import Path
+
+import polars as pl
+
+from trinity_tf.components.artifacts import Events
+from trinity_tf.components.base import Component, Context
+from trinity_tf.components.history import stored_events, trusted_days
+from trinity_tf.errors import InputError
+from trinity_tf.features.cells import WINDOWS, Layout
+from trinity_tf.features.counter import layout_of, with_card_type
+from trinity_tf.logs.reader import FAULT, concat, without_repeats
+from trinity_tf.store.events import readable, unmatched
+from trinity_tf.store.inbox import DAY, EVENT_SCHEMA, Piece
+
+_MONTH = dt.timedelta(seconds=max(WINDOWS.values()), days=2)
+
+
+class Ingest(Component):
+    """Stores each row once, however often its file is rewritten, renamed or appended to."""
+
+    label = "reading"
+
+    def run(self, context: Context, out: Path) -> Events:
+        batches = context.past(Events)
+        rows = _current_rows(context.pieces)
+        late, repaired = _late_rows(rows.filter(pl.col(DAY) < context.day), context)
+        rows = without_repeats(concat([late, rows.filter(pl.col(DAY) == context.day)]))
+        recent = [batch for day, batch in batches.items() if day > context.day - _MONTH]
+        if rows["event_id"].count():
+            for batch in recent:
+                ids = batch.scan().filter(pl.col(FAULT).is_null() & ~pl.col(DAY).is_in(repaired))
+                seen = ids.select("event_id").collect()
+                rows = rows.join(seen, "event_id", "anti", maintain_order="left")
+        rows = _within_limits(rows, recent).sort("timestamp", maintain_order=True)
+        rows.write_parquet(out / "events.parquet")
+
+        own, late = (rows.filter((pl.col(DAY) == context.day) == x) for x in (True, False))
+        notes = [f"{late.height:,} rows of earlier days arrived late."] if late.height else []
+        notes += [f"The corrected rows of {day} replace the blocked ones." for day in repaired]
+        if count := late[FAULT].count():
+            notes.append(f"{count:,} of the late rows are faulty: {late[FAULT].drop_nulls()[0]}.")
+        layout = layout_of(readable(rows))
+        seconds = pl.col("duration_s").fill_null(0).ceil().cast(pl.Int64)
+        end = pl.max_horizontal("timestamp", "click_timestamp").to_physical() + seconds * 10**9
+        sources = [piece.source for piece in context.pieces if piece.day == context.day]
+        return Events(
+            rows=own.height,
+            faults=own[FAULT].count(),
+            first_fault=next(iter(own[FAULT].drop_nulls().head(1)), None),
+            unreadable_files=[source.unreadable for source in sources if source.unreadable],
+            late_rows=late.height,
+            days=sorted(rows[DAY].unique()),
+            repaired=repaired,
+            last_instant_ns=rows.select(end.max()).item(),
+            scenarios=list(layout.scenarios),
+            card_types=list(layout.card_types),
+            sources=sorted({str(piece.source.path) for piece in context.pieces}),
+            notes=notes,
+        )
+
+
+def _current_rows(pieces: list[Piece]) -> pl.DataFrame:
+    """A file that has since been moved or deleted adds only the rows that no other file has."""
+    present, gone = (
+        concat(
+            [EVENT_SCHEMA.to_frame()]
+            + [
+                pl.read_parquet(p.file, glob=False, hive_partitioning=False)
+                for p in pieces
+                if p.listed == listed
+            ]
+        )
+        for listed in (True, False)
+    )
+    return concat([present, unmatched(gone, present)])
+
+
+def _late_rows(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, list[dt.date]]:
+    """The rows that aren't stored yet, and all those of a blocked day that has been corrected."""
+    stored = stored_events(context.past(Events), rows[DAY].unique())
+    blocked = {record.day for record in context.history} - {*trusted_days(context)}
+    parts, repaired = [rows.clear()], []
+    for (day,), arrived in rows.partition_by(DAY, as_dict=True).items():
+        old = stored.filter(pl.col(DAY) == day)
+        new = unmatched(arrived, old)
+        if day in blocked and _changed(arrived, old) > new.height:
+            repaired.append(day)
+            new = concat([arrived, unmatched(old.filter(pl.col(FAULT).is_null()), arrived)])
+        parts.append(new)
+    return concat(parts), sorted(repaired)
+
+
+def _changed(arrived: pl.DataFrame, old: pl.DataFrame) -> int:
+    old = concat([arrived.clear(), old])
+    return unmatched(arrived, old, [name for name in arrived.columns if name != FAULT]).height
+
+
+def _within_limits(rows: pl.DataFrame, recent: list[Events]) -> pl.DataFrame:
+    """If new scenarios or card types would overflow the tensor, their rows become faults."""
+    scenarios = sorted({name for batch in recent for name in batch.scenarios})
+    card_types = sorted({name for batch in recent for name in batch.card_types})
+    labels = with_card_type(readable(rows))
+    try:
+        Layout(
+            list({*scenarios, *labels["scenario"].unique()}),
+            list({*card_types, *labels["card_type"].unique()}),
+        )
+    except InputError as error:
+        labels = with_card_type(rows)
+        known = labels["scenario"].is_in(scenarios) & labels["card_type"].is_in(card_types)
+        return rows.with_columns(
+            pl.when(known).then("scenario").alias("scenario"),
+            pl.when(known).then(FAULT).otherwise(pl.lit(str(error))).alias(FAULT),
+        )
+    return rows

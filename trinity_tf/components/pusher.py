@@ -1,0 +1,78 @@
+"""Exports the accepted candidate, checks the export, and publishes it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from trinity_tf.components.artifacts import Evaluation, Examples, Model, Pushed
+from trinity_tf.components.base import Component, Context
+from trinity_tf.components.scoring import load_ranker
+from trinity_tf.models.export import export
+from trinity_tf.models.ranker import Ranker
+from trinity_tf.serving.requests import flat_request, rank_request
+from trinity_tf.serving.servable import Servable
+from trinity_tf.serving.warmup import write_warmup
+from trinity_tf.store.releases import publish
+
+_CHECK_ROWS = 256
+_CANDIDATES = 32
+_TOLERANCE = 1e-4
+
+
+class ExportMismatchError(RuntimeError):
+    """The SavedModel disagrees with the model that was judged, so it is not published."""
+
+
+@dataclass
+class Pusher(Component):
+    """With `saved_model=False` the version is recorded but nothing is exported, as for a replay."""
+
+    label = "pushing"
+    cached = False
+
+    saved_model: bool = True
+
+    def run(
+        self, context: Context, out: Path, examples: Examples, model: Model, evaluation: Evaluation
+    ) -> Pushed:
+        name, serving = context.relative(model.path), context.folder.serving()
+        if serving and serving.model == name:  # Pushed by a run that was then interrupted.
+            return Pushed(version=serving.version)
+
+        def write(stage: Path) -> None:
+            if self.saved_model:
+                every = sum(examples.rows.values()) // _CHECK_ROWS + 1
+                rows = examples.scan().gather_every(every).collect(engine="streaming")
+                export_checked(load_ranker(model.path), rows, stage)
+
+        parent = context.deployed.version if context.deployed else None
+        release = publish(context.folder, write, day=context.day, model=name, parent=parent)
+        return Pushed(version=release.version)
+
+
+def export_checked(ranker: Ranker, rows: pl.DataFrame, folder: Path) -> None:
+    """Exports with warm-up records, loads the result in a session as TF Serving does, and compares
+    both signatures with the trainer's predictions on `rows`."""
+    manifest = export(ranker, folder)
+    users_part = ["user_id", "scenario", *manifest.user_cells, *manifest.user_attributes]
+    slate = rows.head(_CANDIDATES).with_columns(
+        pl.col(name).first() for name in users_part if name in rows.columns
+    )
+    requests = [
+        ("serving_default", flat_request(manifest, rows), rows),
+        ("rank", rank_request(manifest, slate), slate),
+    ]
+    write_warmup(folder, [(signature, inputs) for signature, inputs, _ in requests])
+    servable = Servable(folder, warm_up=False)
+    for signature, inputs, table in requests:
+        served = servable.predict(signature, inputs)
+        for column in ranker.predict(table):
+            expected = column.to_numpy()
+            got = served[column.name].reshape(expected.shape)
+            if not np.allclose(got, expected, rtol=_TOLERANCE, atol=_TOLERANCE / 10):
+                raise ExportMismatchError(
+                    f"signature {signature} gives {column.name} up to "
+                    f"{np.abs(got - expected).max():.2g} from the trainer's; nothing was pushed"
+                )

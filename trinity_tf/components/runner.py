@@ -1,0 +1,133 @@
+"""Running a list of components for one day, with caching and lineage."""
+
+import hashlib
+import inspect
+import json
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import get_type_hints
+
+from trinity_tf import atomic
+from trinity_tf.components.base import (
+    ARTIFACT_FILE,
+    LINEAGE_FILE,
+    Artifact,
+    Component,
+    Context,
+    Lineage,
+)
+from trinity_tf.errors import InputError
+from trinity_tf.store.folder import read_json
+
+
+@dataclass(frozen=True)
+class Step:
+    """A component with the artifact types that its `run` takes and returns."""
+
+    component: Component
+    inputs: dict[str, type[Artifact]]
+    output: type[Artifact]
+
+    @property
+    def name(self) -> str:
+        return type(self.component).__name__
+
+
+def wire(components: Sequence[Component]) -> list[Step]:
+    """Checks, before anything runs, that an earlier component makes each input."""
+    steps: list[Step] = []
+    for component in components:
+        name, hints = type(component).__name__, get_type_hints(component.run)
+        inputs = {
+            key: hints.get(key) for key in list(inspect.signature(component.run).parameters)[2:]
+        }
+        for key, kind in (inputs | {"its result": hints.get("return")}).items():
+            if not (isinstance(kind, type) and issubclass(kind, Artifact)):
+                raise InputError(f"{name}.run: annotate {key} with an Artifact type")
+            if key in inputs and not any(step.output is kind for step in steps):
+                raise InputError(
+                    f"{name} needs {kind.__name__}, which no component before it makes"
+                )
+        steps.append(Step(component, {key: hints[key] for key in inputs}, hints["return"]))
+    return steps
+
+
+def run_steps(
+    steps: Sequence[Step], context: Context, announce: Callable[[str], None]
+) -> list[Artifact]:
+    """Runs until the end, or until a verdict other than `promoted`."""
+    made: list[Artifact] = []
+    state = _state(context)
+    for step in steps:
+        announce(step.component.label or step.name)
+        latest = {type(artifact): artifact for artifact in made}
+        inputs = {key: latest[kind] for key, kind in step.inputs.items()}
+        made.append(_run(step, context, inputs, state))
+        if made[-1].verdict and made[-1].verdict.outcome != "promoted":
+            break
+    return made
+
+
+def _run(step: Step, context: Context, inputs: dict[str, Artifact], state: str) -> Artifact:
+    component, settings = step.component, {k: repr(v) for k, v in vars(step.component).items()}
+    sources = {key: context.relative(artifact.path) for key, artifact in inputs.items()}
+    contents = [artifact.model_dump_json() for artifact in inputs.values()]
+    key = _digest([state, _code(component), settings, sources, contents])
+    path = context.folder.root / "artifacts" / str(context.day) / f"{step.name}-{key}"
+    if not (component.cached and _is_whole(path)):
+        atomic.remove(path)
+        started = time.perf_counter()
+        with atomic.staged(path) as out:
+            out.mkdir()
+            result = component.run(context, out, **inputs)
+            if not isinstance(result, step.output):
+                raise InputError(
+                    f"{step.name}.run must return {step.output.__name__}, not {result!r}"
+                )
+            (out / ARTIFACT_FILE).write_text(result.model_dump_json(indent=2), encoding="utf-8")
+            files = (file for file in sorted(out.rglob("*")) if file.is_file())
+            lineage = Lineage(
+                component=f"{type(component).__module__}.{step.name}",
+                settings=settings,
+                inputs=sources,
+                config=context.config.model_dump(mode="json"),
+                parent_model=context.deployed.model if context.deployed else None,
+                seconds=round(time.perf_counter() - started, 3),
+                files={file.relative_to(out).as_posix(): file.stat().st_size for file in files},
+            )
+            (out / LINEAGE_FILE).write_text(lineage.model_dump_json(indent=2), encoding="utf-8")
+    return step.output.load(path)
+
+
+def _state(context: Context) -> str:
+    """Everything outside its inputs that a component can see."""
+    schema = context.folder.schema
+    return _digest(
+        [
+            context.config.model_dump_json(),
+            [record.model_dump_json() for record in context.history[-1:]],
+            context.deployed and context.deployed.model,
+            [(p.day, p.source.path, p.source.stamp, p.listed) for p in context.pieces],
+            schema.exists() and schema.read_bytes(),
+        ]
+    )
+
+
+def _code(component: Component) -> str:
+    with suppress(OSError, TypeError):  # A class typed at a prompt has no source.
+        return inspect.getsource(type(component))
+    return type(component).__qualname__
+
+
+def _is_whole(path: Path) -> bool:
+    with suppress(OSError, InputError):
+        files = read_json(Lineage, path / LINEAGE_FILE).files
+        return all((path / name).stat().st_size == size for name, size in files.items())
+    return False
+
+
+def _digest(parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:12]

@@ -1,0 +1,39 @@
+"""Reading stored examples, and scoring them with stored models."""
+
+from functools import lru_cache
+from pathlib import Path
+from zipfile import BadZipFile
+
+import polars as pl
+
+from trinity_tf.components.artifacts import Examples, Part
+from trinity_tf.components.base import Context
+from trinity_tf.errors import InputError
+from trinity_tf.models.ranker import Ranker
+
+_BLOCK_ROWS = 100_000
+
+
+def load_ranker(path: Path) -> Ranker:
+    """The model in an artifact's folder. Callers share it, so they must not train it."""
+    return _load(path, (path / "weights.npz").stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=4)
+def _load(path: Path, _modified: int) -> Ranker:
+    try:
+        return Ranker.load(path)
+    except (BadZipFile, EOFError, ValueError) as error:
+        raise InputError(
+            f"{path}: this model is damaged; restore it, or `trinity rollback` to another"
+        ) from error
+
+
+def scan(context: Context, part: Part) -> pl.LazyFrame:
+    return context.load(Examples, part.examples).scan(part.share)
+
+
+def score(ranker: Ranker, table: pl.LazyFrame) -> pl.DataFrame:
+    """The model's outputs for the rows of `table`, which is read a block at a time."""
+    starts = range(0, table.select(pl.len()).collect().item(), _BLOCK_ROWS)
+    return pl.concat(ranker.predict(table.slice(start, _BLOCK_ROWS).collect()) for start in starts)

@@ -1,0 +1,192 @@
+"""The daily pipeline: every day of a log that a run folder has not yet processed."""
+
+import datetime as dt
+import zoneinfo
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from trinity_tf.components.artifacts import Evaluation, Events, Monitoring
+from trinity_tf.components.base import Artifact, Component, Context, Verdict
+from trinity_tf.components.runner import run_steps, wire
+from trinity_tf.config import Config, LogConfig, load_config
+from trinity_tf.errors import InputError
+from trinity_tf.logs.discovery import find_files
+from trinity_tf.reports.site import refresh_site
+from trinity_tf.store.folder import RunFolder
+from trinity_tf.store.inbox import Inbox, Piece
+from trinity_tf.store.records import DayRecord, ScenarioResult
+
+_MAX_GAP_DAYS = 31  # Empty days are recorded, unless a stray timestamp opens a gap of years.
+
+
+class Listener:
+    """Hears how a run is going. This one stays silent; the CLI's prints."""
+
+    def planned(self, days: Sequence[dt.date]) -> None: ...
+
+    def working(self, what: str) -> None: ...
+
+    def noted(self, message: str) -> None: ...
+
+    def finished(self, record: DayRecord) -> None: ...
+
+
+def standard_components() -> list[Component]:
+    # Imported here, so that a run with nothing to do doesn't wait for TensorFlow.
+    from trinity_tf.components.evaluator import Evaluator
+    from trinity_tf.components.example_gen import ExampleGen
+    from trinity_tf.components.ingest import Ingest
+    from trinity_tf.components.monitor import Monitor
+    from trinity_tf.components.pusher import Pusher
+    from trinity_tf.components.schema_gen import SchemaGen
+    from trinity_tf.components.splitter import Splitter
+    from trinity_tf.components.statistics_gen import StatisticsGen
+    from trinity_tf.components.trainer import Trainer
+    from trinity_tf.components.validator import ExampleValidator
+
+    examples = [Ingest(), ExampleGen(), Monitor(), StatisticsGen(), SchemaGen(), ExampleValidator()]
+    return [*examples, Splitter(), Trainer(), Evaluator(), Pusher()]
+
+
+class Pipeline:
+    """Turns the log at `data` into models under `root`.
+
+    `config` defaults to the `trinity.toml` beside the data, and then to the last run's.
+    """
+
+    def __init__(
+        self,
+        data: str | Path,
+        root: str | Path,
+        config: Config | str | Path | None = None,
+        *,
+        reports: bool = True,
+    ) -> None:
+        self.data, self.folder, self.reports = data, RunFolder(root), reports
+        self.config = load_config(config, data, self.folder.config())
+
+    @cached_property
+    def components(self) -> list[Component]:
+        return standard_components()
+
+    def insert(self, component: Component, *, before: type[Component]) -> Self:
+        self.components.insert(self._position(before), component)
+        return self
+
+    def replace(self, old: type[Component], component: Component) -> Self:
+        self.components[self._position(old)] = component
+        return self
+
+    def run(
+        self, until: dt.date | str | None = None, listener: Listener | None = None
+    ) -> list[DayRecord]:
+        """Processes every complete day not yet done, and returns their records.
+
+        With `until`, the days up to and including it are taken as complete, and no later one runs.
+        """
+        listener, folder, files = listener or Listener(), self.folder, find_files(self.data)
+        last = as_date(until, "until") if until else last_complete_day(self.config.log)
+        with folder.locked():
+            folder.set_config(self.config)
+            inbox, history = Inbox(folder.root, self.config.log), folder.days()
+            received = inbox.receive(files, lambda path: listener.working(f"reading {path.name}"))
+            if ignored := dict.fromkeys(n for source in received for n in source.ignored_columns):
+                listener.noted(f"Ignored columns: {', '.join(ignored)}.")
+            pieces, done = inbox.pieces(files), len(history)
+            if not pieces and not history:
+                raise InputError(f"{self.data}: the log has no rows")
+            days = _days_to_do([p.day for p in pieces if p.day <= last], history)
+            listener.planned(days)
+            try:
+                for day in days:
+                    due = (
+                        [p for p in pieces if p.day <= day]
+                        if day in {p.day for p in pieces}
+                        else []
+                    )
+                    history.append(self._run_day(day, due, history, listener))
+                    folder.commit(history[-1])
+                    for piece in due:
+                        pieces.remove(piece)
+                        piece.file.unlink()
+                    listener.finished(history[-1])
+            finally:
+                if self.reports and history:
+                    listener.working("writing reports")
+                    refresh_site(folder)
+            if not until and (waiting := [piece.day for piece in pieces if piece.day > last]):
+                listener.noted(
+                    f"{waiting[0]} is not complete yet, so its rows wait for a later run."
+                )
+        return history[done:]
+
+    def _run_day(
+        self, day: dt.date, pieces: list[Piece], history: list[DayRecord], listener: Listener
+    ) -> DayRecord:
+        deployed = self.folder.serving(before=day)
+        context = Context(day, self.config, self.folder, list(history), deployed, pieces)
+        listener.working(f"{day}")
+        steps = wire(self.components) if pieces else []
+        return _record(context, run_steps(steps, context, lambda s: listener.working(f"{day} {s}")))
+
+    def _position(self, kind: type[Component]) -> int:
+        for position, component in enumerate(self.components):
+            if isinstance(component, kind):
+                return position
+        raise InputError(f"the pipeline has no {kind.__name__}")
+
+
+def as_date(given: dt.date | str, name: str) -> dt.date:
+    try:
+        return dt.date.fromisoformat(given if isinstance(given, str) else given.isoformat()[:10])
+    except ValueError as error:
+        raise InputError(f"{name} must be a date such as 2022-05-01, not {given!r}") from error
+
+
+def last_complete_day(config: LogConfig) -> dt.date:
+    settled = dt.datetime.now(dt.UTC) - dt.timedelta(hours=config.grace_hours)
+    return settled.astimezone(zoneinfo.ZoneInfo(config.timezone)).date() - dt.timedelta(1)
+
+
+def _days_to_do(with_rows: list[dt.date], history: list[DayRecord]) -> list[dt.date]:
+    days: list[dt.date] = []
+    previous = history[-1].day if history else None
+    for day in sorted(set(with_rows)):
+        if previous is None or day > previous:
+            gap = (day - previous).days if previous else 1
+            days += [
+                day - dt.timedelta(n) for n in reversed(range(gap if gap <= _MAX_GAP_DAYS else 1))
+            ]
+            previous = day
+    return days
+
+
+def _record(context: Context, made: list[Artifact]) -> DayRecord:
+    undecided = "No component gave a verdict." if made else "The log has no rows for this day."
+    verdicts = [
+        Verdict(outcome="skipped", reason=undecided),
+        *(a.verdict for a in made if a.verdict),
+    ]
+    rows, scenarios = 0, {}
+    for artifact in made:
+        if isinstance(artifact, Events):
+            rows = artifact.rows
+        if isinstance(artifact, Monitoring):
+            scenarios = {n: ScenarioResult(**vars(s)) for n, s in artifact.scenarios.items()}
+        if isinstance(artifact, Evaluation) and context.deployed is None:
+            for name in scenarios.keys() & artifact.scenarios.keys():
+                size = scenarios[name].model_dump(include={"rows", "clicks"})
+                scenarios[name] = ScenarioResult(**vars(artifact.scenarios[name]) | size)
+    serving = context.folder.serving()
+    return DayRecord(
+        day=context.day,
+        outcome=verdicts[-1].outcome,
+        reason=verdicts[-1].reason,
+        rows=rows,
+        serving_version=serving.version if serving else None,
+        scenarios=scenarios,
+        notes=[note for artifact in made for note in artifact.notes],
+        artifacts={type(artifact).__name__: context.relative(artifact.path) for artifact in made},
+    )

@@ -1,0 +1,64 @@
+"""Scoring a log with the serving model: `trinity predict` and its Python twin."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from trinity_tf.components.artifacts import Events
+from trinity_tf.components.history import recent_events
+from trinity_tf.components.scoring import load_ranker
+from trinity_tf.config import Config, load_config
+from trinity_tf.features.counter import Counter, layout_of
+from trinity_tf.logs.reader import Data, concat, read_log
+from trinity_tf.logs.values import as_text
+from trinity_tf.store.events import readable, unmatched, with_known_labels
+from trinity_tf.store.folder import RunFolder
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def predict(
+    root: str | Path, data: Data, config: Config | str | Path | None = None
+) -> "pd.DataFrame":
+    """The rows of `data` with the serving model's outputs. `click` may be absent.
+
+    A row's counts come from the earlier rows of `data` and from the events stored in the run
+    folder, so one new day can be scored without its history.
+    """
+    return pl.concat(prediction_blocks(root, data, config)).to_pandas()
+
+
+def prediction_blocks(
+    root: str | Path, data: Data, config: Config | str | Path | None
+) -> Iterator[pl.DataFrame]:
+    folder = RunFolder.open(root)
+    model = folder.root / folder.require_serving().model
+    settings = load_config(config, data, folder.config()).log
+    log = read_log(data, settings, labelled=False)
+    ranker = load_ranker(model)
+
+    batches = {
+        record.day: Events.load(folder.root / record.artifacts["Events"])
+        for record in folder.days()
+        if "Events" in record.artifacts
+    }
+    days = log["timestamp"].dt.convert_time_zone(settings.timezone).dt.date().unique()
+    stored = readable(recent_events(batches, days, ranker.spec.crosses))
+    events = log.with_columns(as_text(log[name]) for name in ranker.spec.crosses if name in log)
+    if "click" not in log.columns:
+        events = with_known_labels(events, stored)
+    events = concat([events, unmatched(stored, events)])
+
+    start = 0
+    for block in Counter(events, layout_of(events, ranker.spec.crosses)).features(0, log.height):
+        outputs = ranker.predict(block)
+        if "p_duration" in outputs.columns:
+            classes = outputs.drop_in_place("p_duration").to_numpy().T
+            outputs = outputs.hstack(
+                [pl.Series(f"p_duration_{n}", p) for n, p in enumerate(classes, 1)]
+            )
+        yield log.slice(start, block.height).drop(outputs.columns, strict=False).hstack(outputs)
+        start += block.height

@@ -1,0 +1,1 @@
+"""The static report site. Each page stands alone, and needs no network."""

@@ -1,0 +1,45 @@
+"""What a run folder remembers of each day and each pushed version."""
+
+import datetime as dt
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Outcome = Literal["promoted", "rejected", "blocked", "skipped"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class ScenarioResult(Record):
+    """How the model that was serving did on the day; before there is one, the candidate."""
+
+    rows: int
+    clicks: int
+    auc: float | None = None
+    auc_error: float | None = None  # Standard errors.
+    copc: float | None = None
+    copc_error: float | None = None
+
+
+class DayRecord(Record):
+    day: dt.date
+    outcome: Outcome
+    reason: str
+    rows: int = 0
+    serving_version: int | None = None  # After the day's decision.
+    scenarios: dict[str, ScenarioResult] = {}
+    notes: list[str] = []
+    artifacts: dict[str, str] = {}  # Artifact type → its folder, relative to the run folder.
+
+
+class Release(Record):
+    """One version under `models/trinity/`."""
+
+    version: int
+    day: dt.date  # Whose training made the model.
+    model: str  # The model artifact, relative to the run folder.
+    parent: int | None = None  # The version that this model replaced when first pushed.
+    restored_from: int | None = None  # Set by a rollback.
+    published: dt.datetime
