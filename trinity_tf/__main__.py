@@ -1,0 +1,3 @@
+from trinity_tf.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The `trinity` command. Heavy libraries load inside the commands that need them."""

@@ -1,0 +1,102 @@
+"""The commands and their flags."""
+
+import argparse
+from pathlib import Path
+
+from absl.flags import argparse_flags
+
+from trinity_tf import __version__
+from trinity_tf.simulation.presets import PRESETS
+from trinity_tf.variants import VARIANTS
+
+_EPILOG = "Exit status: 0 done, 2 bad usage or input, 3 when `run` blocked a day."
+
+
+def parse(argv: list[str]) -> argparse.Namespace:
+    parser = argparse_flags.ArgumentParser(
+        prog="trinity",
+        description="From an impression log to a gated, calibrated ranker in TF Serving.",
+        epilog=_EPILOG,
+    )
+    parser.add_argument("--version", action="version", version=f"trinity {__version__}")
+    commands = parser.add_subparsers(
+        metavar="COMMAND", required=True, parser_class=argparse.ArgumentParser
+    )
+
+    def add(name: str, summary: str, *shared: str, handler: str = "") -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary, description=summary, epilog=_EPILOG)
+        command.set_defaults(handler=handler or name)
+        for flag in shared:
+            name, metavar, meaning = _SHARED[flag]
+            kind = str if flag == "data" else Path
+            command.add_argument(name, required=True, type=kind, metavar=metavar, help=meaning)
+        command.add_argument(
+            "--config",
+            type=Path,
+            metavar="FILE",
+            help="TOML (default: trinity.toml beside the data)",
+        )
+        return command
+
+    demo = add("demo", "simulate a launch, train through it, and call the served model")
+    demo.add_argument(
+        "--root",
+        type=Path,
+        default=Path("trinity-demo"),
+        metavar="DIR",
+        help="default: %(default)s",
+    )
+
+    simulate = add("simulate", "write a simulated log of a product migration", "folder")
+    simulate.add_argument("--preset", choices=PRESETS, default="demo", help="default: %(default)s")
+    simulate.add_argument("--rows", type=int, metavar="N", help="default: the preset's")
+    simulate.add_argument("--seed", type=int, default=0, metavar="N", help="default: %(default)s")
+
+    convert = add("import", "convert a public data set to a log", "folder", handler="import_log")
+    convert.add_argument("format", choices=("kuairand", "mind", "ebnerd"))
+    convert.add_argument("source", type=Path, metavar="SRC", help="the data set's folder")
+
+    add("features", "add the user count tensor to a log", "data", "file")
+
+    run = add("run", "train, gate and push for every day not yet processed", "data", "root")
+    run.add_argument(
+        "--until", metavar="DATE", help="the last day to process; it is taken as complete"
+    )
+
+    status = add("status", "show what is serving, and each day's decision", "root")
+    status.add_argument("--json", action="store_true", help="print JSON")
+
+    rollback = add("rollback", "serve an earlier model again", "root")
+    rollback.add_argument(
+        "--to", type=int, metavar="VERSION", help="default: the model before this one"
+    )
+
+    add("predict", "score a log with the serving model", "root", "data", "file")
+
+    replay = add("replay", "score test days with the model deployed before each", "data", "folder")
+    replay.add_argument("--test-from", required=True, metavar="DATE", help="the first test day")
+    replay.add_argument(
+        "--model",
+        action="append",
+        choices=VARIANTS,
+        metavar="NAME",
+        help=f"one of {', '.join(VARIANTS)}; may repeat (default: the config's, or trinity)",
+    )
+
+    add("report", "rebuild the report site", "root")
+
+    serve = add("serve", "serve the run folder's models over gRPC and REST", "root")
+    serve.add_argument("--port", type=int, default=8500, help="gRPC (default: %(default)s)")
+    serve.add_argument(
+        "--rest-port", type=int, default=8501, metavar="PORT", help="default: %(default)s"
+    )
+    serve.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
+    return parser.parse_args(argv[1:])
+
+
+_SHARED = {
+    "data": ("--data", "PATH", "the log: a file, a folder or a quoted glob"),
+    "root": ("--root", "DIR", "the run folder"),
+    "folder": ("--out", "DIR", "the folder to write"),
+    "file": ("--out", "FILE.parquet", "the file to write"),
+}

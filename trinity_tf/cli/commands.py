@@ -1,0 +1,153 @@
+"""One function for each command. Each imports what it needs, so the light ones start at once."""
+
+import importlib
+import json
+import signal
+import threading
+from argparse import Namespace
+
+from trinity_tf.cli.text import day_line, say
+from trinity_tf.config import load_config
+from trinity_tf.store.folder import RunFolder
+from trinity_tf.store.status import staleness
+
+BLOCKED = 3
+
+
+def demo(arguments: Namespace) -> None:
+    from trinity_tf.cli.demo import run_demo
+
+    run_demo(arguments.root, load_config(arguments.config))
+
+
+def simulate(arguments: Namespace) -> None:
+    from trinity_tf.simulation.traffic import simulate
+
+    rows = simulate(arguments.out, arguments.preset, arguments.rows, arguments.seed)
+    say(f"Wrote {rows:,} rows to {arguments.out}.")
+
+
+def import_log(arguments: Namespace) -> None:
+    from trinity_tf.logs.writer import new_log
+
+    importer = importlib.import_module(f"trinity_tf.importers.{arguments.format}")
+    imported = importer.convert(arguments.source)
+    with new_log(arguments.out, f"import {arguments.format}", imported.config) as folder:
+        imported.events.write_parquet(folder / "events.parquet")
+    for note in imported.notes:
+        say(note)
+    say(f"Wrote {imported.events.height:,} rows and their config to {arguments.out}.")
+
+
+def features(arguments: Namespace) -> None:
+    from trinity_tf.features.tables import tensor_blocks
+    from trinity_tf.logs import columns
+    from trinity_tf.logs.reader import read_log
+    from trinity_tf.logs.writer import check_output, write_result
+
+    check_output(arguments.out)
+    config = load_config(arguments.config, arguments.data).log
+    log = read_log(arguments.data, config)
+    used = {*columns.STANDARD, *columns.attributes(log.columns, config)}
+    if ignored := [name for name in log.columns if name not in used]:
+        say(f"Ignored columns, copied as they are: {', '.join(ignored)}.")
+    write_result(tensor_blocks(log), arguments.out)
+    say(f"Wrote {log.height:,} rows to {arguments.out}.")
+
+
+def run(arguments: Namespace) -> int:
+    from trinity_tf.cli.progress import console_listener
+    from trinity_tf.pipeline import Pipeline
+
+    pipeline = Pipeline(arguments.data, arguments.root, arguments.config)
+    with console_listener() as listener:
+        records = pipeline.run(arguments.until, listener)
+    if not records:
+        say("Nothing to do: there is no complete day that has not been processed.")
+    _summarise(pipeline.folder)
+    return BLOCKED if any(record.outcome == "blocked" for record in records) else 0
+
+
+def status(arguments: Namespace) -> None:
+    from trinity_tf.store.status import status
+
+    if arguments.json:
+        print(json.dumps(status(arguments.root), indent=2))
+        return
+    folder = RunFolder.open(arguments.root)
+    for record in folder.days():
+        say(day_line(record))
+    _summarise(folder)
+
+
+def rollback(arguments: Namespace) -> None:
+    from trinity_tf.reports.site import refresh_site
+    from trinity_tf.store.releases import rollback
+
+    release = rollback(arguments.root, arguments.to)
+    say(f"Version {release.restored_from} is serving again, as version {release.version}.")
+    refresh_site(RunFolder(arguments.root))
+
+
+def predict(arguments: Namespace) -> None:
+    from trinity_tf.logs.writer import check_output, write_result
+
+    check_output(arguments.out)
+    version = RunFolder.open(arguments.root).require_serving().version
+    from trinity_tf.prediction import prediction_blocks
+
+    write_result(prediction_blocks(arguments.root, arguments.data, arguments.config), arguments.out)
+    say(f"Wrote version {version}'s predictions to {arguments.out}.")
+
+
+def replay(arguments: Namespace) -> None:
+    from trinity_tf.cli.progress import console_listener
+    from trinity_tf.evaluation.tables import CLICK_METRICS
+    from trinity_tf.replaying import replay
+
+    with console_listener() as listener:
+        where = arguments.data, arguments.test_from, arguments.out
+        table = replay(*where, arguments.model or (), arguments.config, listener)
+    table = table[table["metric"].isin(CLICK_METRICS) & (table["clicks"] >= 10)]
+    pooled = table.pivot_table("pooled", ["slice", "model"], "metric", sort=False).reset_index()
+    for line in pooled.to_string(index=False, float_format="%.4f", na_rep="–").splitlines():
+        say(line)
+    say(f"Intervals, daily means and the duration heads: {arguments.out / 'index.html'}")
+
+
+def report(arguments: Namespace) -> None:
+    from trinity_tf.reports.site import refresh_site
+
+    folder = RunFolder.open(arguments.root)
+    with folder.locked():
+        say(f"Wrote {refresh_site(folder, rebuild=True)}")
+
+
+def serve(arguments: Namespace) -> None:
+    RunFolder.open(arguments.root).require_serving()
+    from trinity_tf.serving.server import Server
+
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    with Server(arguments.root, arguments.port, arguments.rest_port, arguments.host, say) as server:
+        say(
+            f"gRPC on {server.address(server.port)}, REST on http://{server.address(server.rest_port)}"
+        )
+        stop.wait()
+
+
+def _summarise(folder: RunFolder) -> None:
+    releases = folder.releases()
+    if releases:
+        serving = releases[-1]
+        restored = (
+            f", restored from version {serving.restored_from}" if serving.restored_from else ""
+        )
+        say(f"Serving version {serving.version}, trained through {serving.day}{restored}.")
+    else:
+        say("No model has been promoted yet.")
+    if warning := staleness(folder.days(), releases):
+        say(f"Warning: {warning}")
+    if (folder.reports / "index.html").exists():
+        say(f"Reports: {folder.reports / 'index.html'}")

@@ -1,0 +1,42 @@
+"""The entry point: arguments in, an exit status out."""
+
+import argparse
+import os
+import sys
+from contextlib import suppress
+
+from absl import app, logging
+
+from trinity_tf.cli.arguments import parse
+from trinity_tf.cli.text import printable
+from trinity_tf.errors import InputError
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+
+def main() -> None:
+    try:
+        app.run(execute, flags_parser=parse)
+    except SystemExit as stop:
+        # Everything is on disk by now. Unloading TensorFlow takes a second and prints errors.
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(BrokenPipeError):
+                stream.flush()
+        os._exit(stop.code if isinstance(stop.code, int) else 0)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from trinity_tf.cli import commands
+
+    logging.set_verbosity(logging.ERROR)
+    try:
+        return getattr(commands, arguments.handler)(arguments) or 0
+    except BrokenPipeError:
+        return 0
+    except (InputError, OSError) as error:
+        print(f"trinity: error: {printable(str(error))}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print("trinity: interrupted.", file=sys.stderr)
+        return INTERRUPTED
