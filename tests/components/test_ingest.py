@@ -69,6 +69,12 @@ def test_an_event_id_counts_once_across_days(tmp_path):
     assert [record.rows for record in untrained(tmp_path).run()] == [3000, 2900]
 
 
+def test_a_scenario_in_another_letter_case_is_pointed_out(tmp_path):
+    write_days(tmp_path / "log", 1, rows=50)
+    write_day(tmp_path / "log", 1, make_day(1, 50).with_columns(scenario=pl.lit("Home")))
+    assert "'Home' and 'home' differ only in letter case" in untrained(tmp_path).run()[1].notes[0]
+
+
 def test_a_corrected_day_replaces_the_blocked_one(tmp_path):
     write_days(tmp_path / "log", 1)
     write_day(tmp_path / "log", 1, make_day(1).with_columns(click=0))

@@ -59,8 +59,9 @@ def test_the_sample(clean):
         ("log.csv.xz", lzma.compress(TEXT.encode())),
         ("log.csv.zst", zstandard.compress(TEXT.encode())),
         ("log.jsonl", SAMPLE.with_suffix(".jsonl").read_bytes()),
+        ("log.jsonl", SAMPLE.with_suffix(".jsonl").read_bytes().replace(b"null", b"NaN")),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_other_spellings_of_the_sample_read_the_same(tmp_path, clean, name, content):
     assert_frame_equal(read(tmp_path, content, name), clean)

@@ -1,6 +1,7 @@
 """Takes the day's rows, and any late ones, from the inbox."""
 
 import datetime as dt
+from collections.abc import Sequence
 from pathlib import Path
 
 import polars as pl
@@ -43,6 +44,7 @@ class Ingest(Component):
         if count := late[FAULT].count():
             notes.append(f"{count:,} of the late rows are faulty: {late[FAULT].drop_nulls()[0]}.")
         layout = layout_of(readable(rows))
+        notes += _near_duplicates(layout.scenarios, recent)
         seconds = pl.col("duration_s").fill_null(0).ceil().cast(pl.Int64)
         end = pl.max_horizontal("timestamp", "click_timestamp").to_physical() + seconds * 10**9
         sources = [piece.source for piece in context.pieces if piece.day == context.day]
@@ -60,6 +62,17 @@ class Ingest(Component):
             sources=sorted({str(piece.source.path) for piece in context.pieces}),
             notes=notes,
         )
+
+
+def _near_duplicates(scenarios: Sequence[str], recent: list[Events]) -> list[str]:
+    known = {name for batch in recent for name in batch.scenarios}
+    return [
+        f"Scenarios {name!r} and {other!r} differ only in letter case, and count as two."
+        for name in scenarios
+        for other in sorted({*known, *scenarios})
+        if name not in known and name != other and name.casefold() == other.casefold()
+        if other in known or name < other
+    ]
 
 
 def _current_rows(pieces: list[Piece]) -> pl.DataFrame:

@@ -69,6 +69,8 @@ def _json_lines(text: str, config: LogConfig) -> pl.DataFrame:
     lines = lines.with_row_index(ROW, 1).filter(pl.col("line") != "")
     if lines.is_empty():
         return lines.select(ROW)
+    # Python's json module writes a missing float as NaN.
+    lines = lines.with_columns(pl.col("line").str.replace_all(r'([^\\]"\s*:\s*)NaN\b', "${1}null"))
     data = "\n".join(lines["line"]).encode()
     try:
         keys = pl.scan_ndjson(data, infer_schema_length=None).collect_schema().names()

@@ -83,7 +83,7 @@ def _view(feature: Any, rows: int) -> FeatureView:
     missing = 0 if is_cell(name) else 1 - present / rows
     if feature.HasField("string_stats"):
         top = stats.rank_histogram.buckets[:_BARS]
-        shares = [f"{b.label[:40]} {b.sample_count / present:.0%}" for b in top]
+        shares = [f"{b.label[:40]} ({b.sample_count / present:.1%})" for b in top]
         bars = _scaled([bucket.sample_count for bucket in top])
         return FeatureView(
             name, missing, bars, ", ".join(shares), unique=stats.unique, top=", ".join(shares[:3])
