@@ -5,7 +5,7 @@ VENV ?= .venv
 CONSTRAINTS := constraints/$(shell $(PYTHON) -c 'import sys; print("py311" if sys.version_info < (3, 12) else "py312")').txt
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint proto
 
 install: $(INSTALLED)
 
@@ -24,3 +24,10 @@ lint: install
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+
+# Code from this protoc runs on the protobuf of both version sets. It needs Python 3.11 or 3.12.
+proto:
+	$(PYTHON) -m venv build/protoc
+	build/protoc/bin/pip install --quiet grpcio-tools==1.62.3 'setuptools<80'
+	build/protoc/bin/python -m grpc_tools.protoc -I. --python_out=. --pyi_out=. --grpc_python_out=. \
+		trinity_tf/online/ranking.proto

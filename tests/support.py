@@ -1,6 +1,7 @@
 """Small logs with a strong signal, and a pipeline that stops short of training."""
 
 import datetime as dt
+import time
 from pathlib import Path
 
 import numpy as np
@@ -74,3 +75,10 @@ def artifact(pipeline, kind, day):
 
 def outcomes(records):
     return [record.outcome for record in records]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)

@@ -15,6 +15,7 @@ os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
 __version__ = "0.1.0"
 
 _HOMES = {
+    "Access": "serving.access",
     "Artifact": "components.base",
     "Component": "components.base",
     "Context": "components.base",
@@ -22,7 +23,7 @@ _HOMES = {
     "Config": "config",
     "InputError": "errors",
     "Pipeline": "pipeline",
-    "Server": "serving.server",
+    "Server": "server",
     "compute_features": "features.tables",
     "predict": "prediction",
     "replay": "replaying",

@@ -111,12 +111,20 @@ class GateConfig(Section):
     delta: float = Field(default=0.05, ge=0)
 
 
+class ExplorationConfig(Section):
+    enabled: bool = True
+    graduate_after: int = Field(default=500, ge=1)
+    unfiltered_share: float = Field(default=0.05, ge=0, le=1)
+    min_slate: int = Field(default=1, ge=1)
+
+
 class Config(Section):
     log: LogConfig = LogConfig()
     model: ModelConfig = ModelConfig()
     training: TrainingConfig = TrainingConfig()
     validation: ValidationConfig = ValidationConfig()
     gate: GateConfig = GateConfig()
+    exploration: ExplorationConfig = ExplorationConfig()
 
     @model_validator(mode="before")
     @classmethod

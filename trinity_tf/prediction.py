@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from trinity_tf.components.artifacts import Events
-from trinity_tf.components.history import recent_events
+from trinity_tf.components.history import all_events, recent_events
 from trinity_tf.components.scoring import load_ranker
 from trinity_tf.config import Config, load_config
 from trinity_tf.features.counter import Counter, layout_of
@@ -40,13 +39,8 @@ def prediction_blocks(
     log = read_log(data, settings, labelled=False)
     ranker = load_ranker(model)
 
-    batches = {
-        record.day: Events.load(folder.root / record.artifacts["Events"])
-        for record in folder.days()
-        if "Events" in record.artifacts
-    }
     days = log["timestamp"].dt.convert_time_zone(settings.timezone).dt.date().unique()
-    stored = readable(recent_events(batches, days, ranker.spec.crosses))
+    stored = readable(recent_events(all_events(folder), days, ranker.spec.crosses))
     events = log.with_columns(as_text(log[name]) for name in ranker.spec.crosses if name in log)
     if "click" not in log.columns:
         events = with_known_labels(events, stored)

@@ -83,6 +83,7 @@ def test_simulate_then_features(tmp_path):
         (f"run --data {SAMPLE} --root r --config nowhere.toml", "nowhere.toml"),
         (f"features --data {SAMPLE} --out f.csv", "must end in .parquet"),
         ("import kuairand . --out o", "holds no log_standard"),
+        ("serve --root r --host 0.0.0.0", "--insecure"),
         ("simulate --out o --rows 5", "rows must be"),
     ],
 )

@@ -1,5 +1,4 @@
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -8,7 +7,7 @@ import pytest
 import yaml
 from google.protobuf import text_format
 
-from tests.support import REPO
+from tests.support import REPO, wait_until
 from trinity_tf import InputError, Server, rollback
 from trinity_tf.serving import protocol
 from trinity_tf.serving.warmup import read_warmup
@@ -16,13 +15,6 @@ from trinity_tf.serving.warmup import read_warmup
 
 def stub(channel):
     return protocol.prediction_service_pb2_grpc.PredictionServiceStub(channel)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def test_versions_swap_under_load_and_a_damaged_one_is_passed_over(root):

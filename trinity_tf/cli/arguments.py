@@ -91,6 +91,58 @@ def parse(argv: list[str]) -> argparse.Namespace:
         "--rest-port", type=int, default=8501, metavar="PORT", help="default: %(default)s"
     )
     serve.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
+    serve.add_argument(
+        "--model-server", metavar="HOST:PORT", help="a TF Serving for Rank to score with"
+    )
+    serve.add_argument(
+        "--no-seed", action="store_true", help="start a new state empty, not from the log"
+    )
+    serve.add_argument("--tls-cert", type=Path, metavar="FILE", help="a PEM certificate chain")
+    serve.add_argument("--tls-key", type=Path, metavar="FILE", help="its private key")
+    serve.add_argument(
+        "--token-file", type=Path, metavar="FILE", help="holds the bearer token to require"
+    )
+    serve.add_argument(
+        "--insecure", action="store_true", help="allow another host without TLS and a token"
+    )
+
+    audience = add("audience", "list the users most likely to be satisfied by an item", "root")
+    audience.add_argument("--item", required=True, metavar="ID")
+    audience.add_argument("--top", type=int, default=10, metavar="N", help="default: %(default)s")
+    audience.add_argument("--scenario", default="", help="default: the busiest")
+    audience.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="card_type or an item_* attribute; may repeat",
+    )
+
+    export = add("export", "write the recorded events as a log for `run`", "root")
+    export.add_argument(
+        "--out", type=Path, metavar="DIR", help="default: online/log in the run folder"
+    )
+
+    for command in (serve, audience, export):
+        command.add_argument(
+            "--state",
+            metavar="URL",
+            help="redis://HOST:PORT/DB, or an SQLite file (default: in the run folder)",
+        )
+
+    experiment = add(
+        "experiment", "run closed-loop trials of exploration and of the models", "folder"
+    )
+    experiment.add_argument(
+        "--seeds", type=int, default=3, metavar="N", help="default: %(default)s"
+    )
+    experiment.add_argument(
+        "--requests",
+        type=int,
+        default=16_000,
+        metavar="N",
+        help="for each seed (default: %(default)s)",
+    )
     return parser.parse_args(argv[1:])
 
 

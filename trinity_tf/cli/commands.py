@@ -2,8 +2,6 @@
 
 import importlib
 import json
-import signal
-import threading
 from argparse import Namespace
 
 from trinity_tf.cli.text import day_line, say
@@ -124,17 +122,33 @@ def report(arguments: Namespace) -> None:
 
 
 def serve(arguments: Namespace) -> None:
-    RunFolder.open(arguments.root).require_serving()
-    from trinity_tf.serving.server import Server
+    from trinity_tf.cli import online
 
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
-    with Server(arguments.root, arguments.port, arguments.rest_port, arguments.host, say) as server:
-        say(
-            f"gRPC on {server.address(server.port)}, REST on http://{server.address(server.rest_port)}"
-        )
-        stop.wait()
+    online.serve(arguments)
+
+
+def audience(arguments: Namespace) -> None:
+    from trinity_tf.cli import online
+
+    online.audience(arguments)
+
+
+def export(arguments: Namespace) -> None:
+    from trinity_tf.cli import online
+
+    online.export(arguments)
+
+
+def experiment(arguments: Namespace) -> None:
+    from trinity_tf.cli.progress import console_listener
+    from trinity_tf.experiments.trials import run_trials
+
+    with console_listener() as listener:
+        size = arguments.seeds, arguments.requests
+        figures = run_trials(arguments.out, *size, load_config(arguments.config), listener)
+    for figure in figures:
+        say(str(figure))
+    say(f"Tables: {arguments.out / 'index.html'}")
 
 
 def _summarise(folder: RunFolder) -> None:

@@ -4,14 +4,14 @@ import datetime as dt
 from collections.abc import Iterator
 from pathlib import Path
 
-import grpc
 import numpy as np
 import polars as pl
 
 from trinity_tf import atomic
 from trinity_tf.cli.progress import console_listener
 from trinity_tf.cli.text import say
-from trinity_tf.components.artifacts import Examples
+from trinity_tf.client import Client
+from trinity_tf.components.artifacts import Events
 from trinity_tf.config import Config
 from trinity_tf.errors import InputError
 from trinity_tf.pipeline import Pipeline
@@ -44,7 +44,7 @@ def run_demo(root: Path, config: Config) -> None:
     pipeline = Pipeline(log, root, config)
     with console_listener() as listener:
         pipeline.run(listener=listener)
-    _call_the_model(pipeline.folder)
+    _rank_a_slate(pipeline.folder)
     say(f"Reports: {pipeline.folder.reports / 'index.html'}")
     say(f"Keep it serving with: trinity serve --root {root}")
 
@@ -54,37 +54,30 @@ def _days(faulty: dt.date) -> Iterator[tuple[dt.date, pl.DataFrame]]:
         yield day, lose_half_the_clicks(log, np.random.default_rng(0)) if day == faulty else log
 
 
-def _call_the_model(folder: RunFolder) -> None:
-    from trinity_tf.models.manifest import MANIFEST_FILE, Manifest
-    from trinity_tf.serving.protocol import predict_request, prediction_service_pb2_grpc
-    from trinity_tf.serving.requests import rank_request
-    from trinity_tf.serving.server import Server
+def _rank_a_slate(folder: RunFolder) -> None:
+    """Ranks recent items, over gRPC, for the last user for whom the filter drops some."""
+    from trinity_tf.server import Server
 
-    export = folder.models / str(folder.require_serving().version)
-    manifest = Manifest.model_validate_json((export / MANIFEST_FILE).read_bytes())
-    examples = Examples.load(folder.root / folder.days()[-1].artifacts["Examples"]).scan("holdout")
-    rows = examples.filter(pl.col("scenario") == "copilot").collect()
-    slate = rows.filter(timestamp=rows["timestamp"][-1], user_id=rows["user_id"][-1])
-    request = predict_request("rank", rank_request(manifest, slate))
+    events = Events.load(folder.root / folder.days()[-1].artifacts["Events"]).scan().collect()
+    recent, now = (
+        events.filter(scenario="classic").reverse(),
+        events["timestamp"].to_physical()[-1] + 1,
+    )
+    cards = dict(recent.select("item_id", "card_type").unique(maintain_order=True).head(8).rows())
     with (
         Server(folder.root, port=0, rest_port=0) as server,
-        grpc.insecure_channel(
-            server.address(server.port), [("grpc.enable_http_proxy", 0)]
-        ) as channel,
+        Client(server.address(server.port)) as client,
     ):
-        response = prediction_service_pb2_grpc.PredictionServiceStub(channel).Predict(
-            request, timeout=30
-        )
-    version = response.model_spec.version.value
+        for user in recent["user_id"].unique(maintain_order=True).head(100):
+            slate = client.rank(user, "classic", cards, as_of=now)
+            if 2 <= len(slate.dropped) <= 4:
+                break
     say("")
-    say(f"gRPC Predict, version {version}: copilot user {slate['user_id'][0]}'s candidates")
-    outputs = (
-        pl.Series(name, list(tensor.float_val))
-        for name, tensor in response.outputs.items()
-        if name != "p_duration"
-    )
-    for row in slate.with_columns(outputs).sort("score", descending=True).iter_rows(named=True):
-        say(
-            f"  {row['item_id']:<6} {row['card_type']:<16} p_click {row['p_click']:.4f}  "
-            f"p_satisfied {row['p_satisfied']:.4f}  expected seconds {row['expected_seconds']:.2f}"
-        )
+    say(f"gRPC Rank, version {slate.model_version}: the slate for user {user} on classic")
+    for item in slate.items:
+        numbers = f"p_satisfied {item.p_satisfied:.3f}  p_click {item.p_click:.3f}"
+        state = "exploring" if item.exploring else "graduated"
+        say(f"  {item.item_id:<6} {cards[item.item_id]:<8} kept     {numbers}  {state}")
+    for drop in slate.dropped:
+        rule = f"{drop.p_satisfied:.3f} < μ {drop.mean:.3f} − 2σ {2 * drop.deviation:.3f}"
+        say(f"  {drop.item_id:<6} {cards[drop.item_id]:<8} dropped  p_satisfied {rule}")

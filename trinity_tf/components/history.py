@@ -8,6 +8,7 @@ import polars as pl
 from trinity_tf.components.artifacts import Events, Validation
 from trinity_tf.components.base import Context
 from trinity_tf.features.counter import HISTORY_NS
+from trinity_tf.store.folder import RunFolder
 from trinity_tf.store.inbox import DAY, EVENT_SCHEMA
 
 _DAY_NS = 86_400 * 10**9
@@ -30,6 +31,11 @@ def normal_days(context: Context) -> list[dt.date]:
     """The trusted days since the last lasting change."""
     since = max((days[0] for days in adoptions(context)), default=dt.date.min)
     return [day for day in trusted_days(context) if day >= since]
+
+
+def all_events(folder: RunFolder) -> dict[dt.date, Events]:
+    stored = (record for record in folder.days() if "Events" in record.artifacts)
+    return {record.day: Events.load(folder.root / record.artifacts["Events"]) for record in stored}
 
 
 def stored_events(batches: Mapping[dt.date, Events], days: Iterable[dt.date]) -> pl.DataFrame:

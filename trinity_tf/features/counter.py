@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -19,10 +20,10 @@ from trinity_tf.logs.columns import DEFAULT_CARD_TYPE
 from trinity_tf.logs.values import as_text
 
 _SECOND = 10**9
-_WINDOWS = np.array(list(WINDOWS.values())) * _SECOND
+WINDOWS_NS = np.array(list(WINDOWS.values())) * _SECOND
 _BLOCK_CELLS = 2**23  # Counts per block: 32 MB.
 
-HISTORY_NS = int(_WINDOWS[-1])
+HISTORY_NS = int(WINDOWS_NS[-1])
 
 
 def with_card_type(log: pl.DataFrame) -> pl.DataFrame:
@@ -36,6 +37,16 @@ def layout_of(events: pl.DataFrame, crosses: Sequence[str] = ()) -> Layout:
     return Layout(
         sorted(events["scenario"].unique()), sorted(events["card_type"].unique()), crosses
     )
+
+
+def whole_seconds(ages: Ints) -> Ints:
+    """Rounds up, which leaves 0 to mean no event."""
+    return np.where(ages == NEVER, 0, -(-ages // _SECOND)).astype(np.int32)
+
+
+def dwell(seconds: Any) -> tuple[Any, Any]:
+    """Durations in nanoseconds, and what each adds to a dwell sum. Whole numbers sum exactly."""
+    return np.rint(seconds * _SECOND).astype(np.int64), np.rint(10 * np.log1p(seconds))
 
 
 class Counter:
@@ -67,10 +78,13 @@ class Counter:
         sides, pairs = self._feature_timelines
         for rows in self._blocks(start, stop, len(names)):
             parts = []
-            for keys, actions, dwell in sides:
+            for keys, actions, timed in sides:
                 sums, ages = self._sums(actions, keys, rows)
-                seconds = np.where(ages == NEVER, 0, -(-ages // _SECOND)).astype(np.int32)
-                parts += [sums, seconds, self._sums(dwell, keys, rows, _WINDOWS[-1:])[0]]
+                parts += [
+                    sums,
+                    whole_seconds(ages),
+                    self._sums(timed, keys, rows, WINDOWS_NS[-1:])[0],
+                ]
             for keys, actions, windows in pairs:
                 parts.append(self._sums(actions, keys, rows, windows)[0] * keys.known[rows, None])
             yield self._table(rows, names, parts)
@@ -82,10 +96,10 @@ class Counter:
         item, scenarios = _Keys(self.events["item_id"]), len(self.layout.scenarios)
         item_actions = self._actions(item, self._scenario, scenarios, scenarios + 1)
         sides = [(self._user, self._user_timeline), (item, item_actions)]
-        pairs = [(self._user.paired(item), _WINDOWS)]
+        pairs = [(self._user.paired(item), WINDOWS_NS)]
         for name in self.layout.crosses:
             values = _Keys(as_text(self._optional(name, pl.String)))
-            pairs.append((self._user.paired(values), _WINDOWS[-1:]))
+            pairs.append((self._user.paired(values), WINDOWS_NS[-1:]))
         return (
             [(keys, actions, self._dwell(keys)) for keys, actions in sides],
             [(keys, self._actions(keys, 0, 0, 1), windows) for keys, windows in pairs],
@@ -115,15 +129,15 @@ class Counter:
         seconds = self._optional("duration_s", pl.Float64).to_numpy()
         start, timed = self._time.copy(), ~np.isnan(seconds)
         start[self._clicked] = self._click_time
-        seconds, key = seconds[timed], keys.code[timed]
-        time = start[timed] + np.rint(seconds * _SECOND).astype(np.int64)
+        (length, logarithm), key = dwell(seconds[timed]), keys.code[timed]
+        time = start[timed] + length
         cell = np.repeat(np.arange(2, dtype=np.int16), len(key))
-        amount = np.concatenate([np.ones(len(key)), np.rint(10 * np.log1p(seconds))])
+        amount = np.concatenate([np.ones(len(key)), logarithm])
         events = np.tile(key, 2), np.tile(time, 2), cell, cell, amount.astype(np.int16)
         return build_timeline(keys.count, 2, *events)
 
     def _sums(
-        self, timeline: Timeline, keys: "_Keys", rows: slice, windows: Ints = _WINDOWS
+        self, timeline: Timeline, keys: "_Keys", rows: slice, windows: Ints = WINDOWS_NS
     ) -> tuple[Ints, Ints]:
         return window_sums(timeline, keys.code[rows], self._time[rows], windows)
 

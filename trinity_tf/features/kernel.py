@@ -59,6 +59,34 @@ def transposed(matrix: Ints) -> Ints:
     return result
 
 
+@numba.njit(cache=True, nogil=True)
+def slide(
+    state: Ints,
+    cell: Ints,
+    total: Ints,
+    amount: Ints,
+    first: int,
+    last: int,
+    to_first: int,
+    to_last: int,
+) -> None:
+    """Turns the sums of events `first:last` into those of `to_first:to_last`, forwards or back."""
+    _add(state, cell, total, amount, first, min(last, to_first), -1)
+    _add(state, cell, total, amount, max(first, to_last), last, -1)
+    _add(state, cell, total, amount, to_first, min(to_last, first), 1)
+    _add(state, cell, total, amount, max(to_first, last), to_last, 1)
+
+
+@numba.njit(cache=True, nogil=True)
+def _add(
+    state: Ints, cell: Ints, total: Ints, amount: Ints, first: int, last: int, sign: int
+) -> None:
+    for event in range(first, last):
+        state[cell[event]] += sign * amount[event]
+        if total[event] != cell[event]:
+            state[total[event]] += sign * amount[event]
+
+
 def _order(keys: int, key: Ints, time: Ints) -> tuple[Ints, Ints]:
     return _group(keys, key, np.argsort(time, kind="stable"))
 
@@ -113,15 +141,7 @@ def _sweep(
             left = tails[w]
             while tails[w] < head and event_time[tails[w]] < now - windows[w]:
                 tails[w] += 1
-            leaving, entering = (
-                (left, min(tails[w], entered), -1),
-                (max(tails[w], entered), head, 1),
-            )
-            for first, last, sign in (leaving, entering):
-                for event in range(first, last):
-                    state[w, cell[event]] += sign * amount[event]
-                    if total[event] != cell[event]:
-                        state[w, total[event]] += sign * amount[event]
+            slide(state[w], cell, total, amount, left, entered, tails[w], head)
         row = sums[query]
         for position in range(len(flat_state)):
             row[position] = flat_state[position]

@@ -42,6 +42,8 @@ def read_table(path: Path, config: LogConfig) -> pl.DataFrame:
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except (pl.exceptions.PolarsError, csv.Error, *_DAMAGED) as error:
+        if getattr(error, "errno", None):  # Not the file's content, so it must be read again later.
+            raise
         raise InputError(f"{path}: cannot be read: {str(error).splitlines()[0]}") from error
     return _with_partitions(table, path, config)
 

@@ -17,6 +17,7 @@ class Manifest(BaseModel):
     item_cells: list[str]
     user_attributes: list[str]
     item_attributes: list[str]
+    crosses: list[str]  # The item attributes that have `pair_30d_*` cells.
     duration_edges: list[float]
     satisfied_after_s: float | None  # None where any click satisfies.
 
@@ -30,6 +31,7 @@ class Manifest(BaseModel):
             item_cells=spec.item_cells,
             user_attributes=spec.user.attributes,
             item_attributes=spec.item.attributes,
+            crosses=spec.crosses,
             duration_edges=spec.duration_edges,
             satisfied_after_s=spec.satisfied_after_s if spec.satisfied_after_s >= 0 else None,
         )

@@ -1,7 +1,6 @@
 """TF Serving's PredictionService and ModelService, on the official stubs."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -62,19 +61,12 @@ class ModelService(protocol.model_service_pb2_grpc.ModelServiceServicer):
             return self._manager.status(request.model_spec)
 
 
-def grpc_server(manager: ModelManager, workers: ThreadPoolExecutor) -> grpc.Server:
-    options = [
-        ("grpc.max_receive_message_length", protocol.MAX_REQUEST_BYTES),
-        ("grpc.so_reuseport", 0),  # Otherwise a second server would silently share the port.
-    ]
-    server = grpc.server(workers, options=options, maximum_concurrent_rpcs=protocol.MAX_IN_FLIGHT)
-    protocol.prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(
-        PredictionService(manager), server
-    )
-    protocol.model_service_pb2_grpc.add_ModelServiceServicer_to_server(
-        ModelService(manager), server
-    )
-    return server
+def add_services(server: grpc.Server, manager: ModelManager) -> list[str]:
+    """Adds both services, and returns their names."""
+    prediction, model = protocol.prediction_service_pb2_grpc, protocol.model_service_pb2_grpc
+    prediction.add_PredictionServiceServicer_to_server(PredictionService(manager), server)
+    model.add_ModelServiceServicer_to_server(ModelService(manager), server)
+    return ["tensorflow.serving.PredictionService", "tensorflow.serving.ModelService"]
 
 
 def _spec(request: Any, version: int) -> Any:

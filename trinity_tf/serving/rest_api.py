@@ -1,16 +1,20 @@
-"""TF Serving's REST routes: predict, status and metadata."""
+"""TF Serving's REST routes: predict, status and metadata; and Prometheus metrics."""
 
 import asyncio
 import re
+import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import grpc
 from aiohttp import web
 from google.protobuf import json_format
+from prometheus_client import generate_latest
 
 from trinity_tf.serving import protocol, rest_json
+from trinity_tf.serving.access import Access
 from trinity_tf.serving.manager import ModelManager
+from trinity_tf.serving.metrics import Metrics
 from trinity_tf.serving.protocol import ServingError
 
 _ROUTE = re.compile(
@@ -18,12 +22,23 @@ _ROUTE = re.compile(
     r"(?P<action>:predict|/metadata|)",
     re.IGNORECASE,
 )
-_HTTP_STATUS = {grpc.StatusCode.NOT_FOUND: 404, grpc.StatusCode.RESOURCE_EXHAUSTED: 429}
+_HTTP_STATUS = {
+    grpc.StatusCode.UNAUTHENTICATED: 401,
+    grpc.StatusCode.NOT_FOUND: 404,
+    grpc.StatusCode.RESOURCE_EXHAUSTED: 429,
+}
 
 
 class RestApi:
-    def __init__(self, manager: ModelManager, workers: ThreadPoolExecutor) -> None:
-        self._manager, self._workers = manager, workers
+    def __init__(
+        self, manager: ModelManager, workers: ThreadPoolExecutor, access: Access, metrics: Metrics
+    ) -> None:
+        self._manager, self._workers, self._access, self._metrics = (
+            manager,
+            workers,
+            access,
+            metrics,
+        )
         self._in_flight = 0
 
     def application(self) -> web.Application:
@@ -32,8 +47,18 @@ class RestApi:
         return app
 
     async def _handle(self, request: web.Request) -> web.Response:
+        started = time.perf_counter()
+        response = await self._guarded(request)
+        self._metrics.observe("REST", str(response.status), time.perf_counter() - started)
+        return response
+
+    async def _guarded(self, request: web.Request) -> web.Response:
         self._in_flight += 1
         try:
+            if not self._access.admits(request.headers.get("Authorization")):
+                raise ServingError(
+                    "a valid bearer token is required", grpc.StatusCode.UNAUTHENTICATED
+                )
             if self._in_flight > protocol.MAX_IN_FLIGHT:
                 message = f"more than {protocol.MAX_IN_FLIGHT} requests are in flight"
                 raise ServingError(message, grpc.StatusCode.RESOURCE_EXHAUSTED)
@@ -48,6 +73,10 @@ class RestApi:
             self._in_flight -= 1
 
     async def _answer(self, request: web.Request) -> web.Response:
+        if request.path == "/metrics":
+            return web.Response(
+                body=generate_latest(self._metrics.registry), content_type="text/plain"
+            )
         route = _ROUTE.fullmatch(request.path)
         action = route["action"].lower() if route else None
         if not route or request.method != ("POST" if action == ":predict" else "GET"):

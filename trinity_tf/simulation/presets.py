@@ -2,6 +2,9 @@
 
 import datetime as dt
 from dataclasses import dataclass
+from typing import Any
+
+_DAY_MS = 86_400_000
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,10 @@ class Preset:
     slate: int = 4
     item_half_life_days: float = 2.0
     rows_per_item: float = 150.0
+
+    def milliseconds(self, days: Any) -> Any:
+        """An array of times in days since the start, as epoch milliseconds."""
+        return (self.start - dt.date(1970, 1, 1)).days * _DAY_MS + (days * _DAY_MS).astype("int64")
 
 
 PRESETS = {

@@ -26,13 +26,12 @@ from trinity_tf.simulation.world import (
 
 MIN_ROWS, MAX_ROWS = 1_000, 1_000_000_000
 
-_DAY_MS = 86_400_000
 _PILOT_ROWS = 300_000
 _HOURLY = 1 + 0.7 * np.sin((np.arange(24) - 9) * np.pi / 12)
 
 
 @dataclass(frozen=True)
-class _Shown:
+class Shown:
     request: Ints
     time: Floats  # In days since the start.
     user: Ints
@@ -59,16 +58,19 @@ class Surface:
         self.offset = brentq(lambda offset: expit(appeal + offset).mean() - rate, -30, 30)
 
     def log(self, day: int) -> pl.DataFrame:
-        world, rng = self.world, np.random.default_rng([*self.seed, day + 1])
-        shown = self._show(day, self.rows[day], rng)
+        rng = np.random.default_rng([*self.seed, day + 1])
+        return self.respond(self._show(day, self.rows[day], rng), day, rng)
+
+    def respond(self, shown: Shown, day: int, rng: np.random.Generator) -> pl.DataFrame:
+        """Draws what people do with what they were shown, as rows of a log."""
+        world = self.world
         appeal = world.appeal(shown.user, shown.item, shown.time)
         if self.is_copilot and day in world.preset.volatile_days:
             # A burst of curiosity: people click more, and less by taste.
             appeal = 0.3 * appeal + 0.7 * appeal.mean() + 1.5
         probability = expit(appeal + self.offset)
         click = rng.random(len(probability)) < probability
-        start_ms = (world.preset.start - dt.date(1970, 1, 1)).days * _DAY_MS
-        shown_ms = start_ms + (shown.time * _DAY_MS).astype(np.int64)
+        shown_ms = world.preset.milliseconds(shown.time)
         click_ms = shown_ms + rng.integers(500, 20_000, len(click))
         seconds = world.seconds(shown.user, shown.item, rng).round(1)
         return pl.select(
@@ -88,22 +90,26 @@ class Surface:
             true_p_click=pl.lit(probability),
         )
 
-    def _show(self, day: int, rows: float, rng: np.random.Generator) -> _Shown:
-        """Visits of a few requests each, minutes apart; a request shows one slate."""
-        users, slate = self.world.users, self.world.preset.slate
+    def requests(self, day: int, count: int, rng: np.random.Generator) -> tuple[Floats, Ints]:
+        """Each request's time and user. A visit is a few requests, minutes apart."""
+        users = self.world.users
         pool = users.copilot[users.joins_copilot <= day] if self.is_copilot else users.classic
-        requests = max(round(rows / slate), 1)
-        visit = np.cumsum(rng.random(requests) < 0.6)
+        visit = np.cumsum(rng.random(count) < 0.6)
         visits = visit[-1] + 1
         user = _draw(pool, users.activity[pool], visits, rng)[visit]
         start = _draw(np.arange(24), _HOURLY, visits, rng) + rng.random(visits)
-        time = day + (start[visit] + rng.exponential(0.1, requests)) / 24 % 1
+        return day + (start[visit] + rng.exponential(0.1, count)) / 24 % 1, user
+
+    def _show(self, day: int, rows: float, rng: np.random.Generator) -> Shown:
+        slate = self.world.preset.slate
+        requests = max(round(rows / slate), 1)
+        time, user = self.requests(day, requests, rng)
         item = np.empty((requests, slate), np.int64)
         hour = ((time - day) * 24).astype(int)
         for value in np.unique(hour):
             now = hour == value
             item[now] = self._slates(day + value / 24, now.sum(), rng)
-        return _Shown(
+        return Shown(
             np.arange(requests).repeat(slate), time.repeat(slate), user.repeat(slate), item.ravel()
         )
 

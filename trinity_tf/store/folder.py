@@ -41,6 +41,8 @@ class RunFolder:
         self.root = Path(root).expanduser()
         self.models = self.root / "models" / MODEL_NAME
         self.reports = self.root / "reports"
+        self.online_state = self.root / "online" / "state.sqlite"
+        self.online_log = self.root / "online" / "log"
         self.schema = self.root / "schema.pbtxt"  # The user's own, if it exists.
 
     @classmethod

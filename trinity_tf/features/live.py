@@ -1,0 +1,177 @@
+"""A timeline that takes events as they come, and answers with the counting kernel."""
+
+import numba
+import numpy as np
+
+from trinity_tf.features.kernel import NEVER, Ints, slide
+
+# An event's columns. `tag` is the caller's, for `matching_sums`.
+KEY, TIME, CELL, TOTAL, AMOUNT, TAG = range(6)
+
+_START, _SIZE, _ROOM = range(3)
+_CACHE_CELLS = 2**23
+
+
+class LiveTimeline:
+    """Each key's events in time order, in one arena where a full key moves to twice the room.
+
+    The sums of recently asked keys are kept, so that a query costs the events that have entered or
+    left a window since the last one, and not the key's whole history. Not thread-safe.
+    """
+
+    def __init__(self, windows: Ints, cells: int) -> None:
+        self.windows, self.cells = windows, 0
+        self._spans = np.zeros((16, 3), np.int64)
+        self._time, self._payload = np.zeros(64, np.int64), np.zeros((64, 4), np.int32)
+        self._used = 0
+        self.widen(cells)
+
+    def widen(self, cells: int) -> None:
+        if cells > self.cells:
+            slots = min(max(_CACHE_CELLS // (cells * len(self.windows)), 1), 2**16)
+            self.cells = cells
+            self._cached = np.full((slots, 2), -1, np.int64)  # Key and time.
+            self._sums = np.zeros((slots, len(self.windows), cells), np.int32)
+
+    def add(self, events: Ints) -> None:
+        """Takes [event, 6] in any order."""
+        events = events[np.argsort(events[:, TIME], kind="stable")]
+        self._spans = grown(self._spans, events[:, KEY].max(initial=0) + 1)
+        while len(events):
+            done, self._used = _insert(*self._arrays(), self._used, events)
+            if len(events := events[done:]):
+                self._time, self._payload = (
+                    grown(x, len(x) + 1) for x in (self._time, self._payload)
+                )
+
+    def sums(self, keys: Ints, now: int) -> tuple[Ints, Ints]:
+        """As `window_sums`, shaped [key, window, cell]. A negative key has no events."""
+        return _query(*self._arrays(), keys, now)
+
+    def matching_sums(self, key: int, now: int, traits: Ints, slots: Ints, count: int) -> Ints:
+        """[slot, window, view or click] over one key's events, whose `cell` is odd for a click.
+
+        An event counts in `slots[trait]` for each of `traits[tag]`, unless that is 0.
+        """
+        return _match(*self._arrays()[:4], key, now, traits, slots, count)
+
+    def _arrays(self) -> tuple[Ints, Ints, Ints, Ints, Ints, Ints]:
+        return self._spans, self._time, self._payload, self.windows, self._cached, self._sums
+
+
+def grown(array: np.ndarray, rows: int) -> np.ndarray:
+    """`array`, or a copy with room for `rows` and as many again."""
+    if rows <= len(array):
+        return array
+    larger = np.zeros((2 * rows, *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger
+
+
+@numba.njit(cache=True, nogil=True)
+def _bounds(spans: Ints, time: Ints, key: int, now: int, window: int) -> tuple[int, int]:
+    if not 0 <= key < len(spans):
+        return 0, 0
+    start = spans[key, _START]
+    own = time[start : start + spans[key, _SIZE]]
+    return start + np.searchsorted(own, now - window), start + np.searchsorted(own, now)
+
+
+@numba.njit(cache=True, nogil=True)
+def _insert(
+    spans: Ints,
+    time: Ints,
+    payload: Ints,
+    windows: Ints,
+    cached: Ints,
+    sums: Ints,
+    used: int,
+    events: Ints,
+) -> tuple[int, int]:
+    """Returns how many events fitted in the arena, and how much of it is now used."""
+    cell, total, amount = payload[:, 0], payload[:, 1], payload[:, 2]
+    for number in range(len(events)):
+        key, when = events[number, KEY], events[number, TIME]
+        start, size = spans[key, _START], spans[key, _SIZE]
+        moved = start
+        if size == spans[key, _ROOM]:
+            if used + 2 * size + 2 > len(time):
+                return number, used
+            moved, used = used, used + 2 * size + 2
+            spans[key, _START], spans[key, _ROOM] = moved, 2 * size + 2
+        at = size
+        while at and time[start + at - 1] > when:
+            at -= 1
+        for old in range(size - 1, -1 if moved != start else at - 1, -1):
+            new = moved + old + (old >= at)
+            time[new] = time[start + old]
+            for column in range(4):
+                payload[new, column] = payload[start + old, column]
+        at += moved
+        time[at] = when
+        for column in range(4):
+            payload[at, column] = events[number, CELL + column]
+        spans[key, _SIZE] += 1
+        slot = key % len(cached)
+        for w in range(len(windows)):
+            if cached[slot, 0] == key and cached[slot, 1] - windows[w] <= when < cached[slot, 1]:
+                slide(sums[slot, w], cell, total, amount, at, at, at, at + 1)
+    return len(events), used
+
+
+@numba.njit(cache=True, nogil=True)
+def _query(
+    spans: Ints,
+    time: Ints,
+    payload: Ints,
+    windows: Ints,
+    cached: Ints,
+    sums: Ints,
+    keys: Ints,
+    now: int,
+) -> tuple[Ints, Ints]:
+    cell, total, amount = payload[:, 0], payload[:, 1], payload[:, 2]
+    result = np.zeros((len(keys), len(windows), sums.shape[2]), np.int32)
+    ages = np.full((len(keys), 2), NEVER, np.int64)
+    for number in range(len(keys)):
+        key = keys[number]
+        if key < 0:
+            continue
+        slot = key % len(cached)
+        is_cached, first, last = cached[slot, 0] == key, 0, 0
+        for w in range(len(windows)):
+            state = sums[slot, w]
+            if not is_cached:
+                state[:] = 0
+            was = _bounds(spans, time, key if is_cached else -1, cached[slot, 1], windows[w])
+            first, last = _bounds(spans, time, key, now, windows[w])
+            slide(state, cell, total, amount, was[0], was[1], first, last)
+            for position in range(len(state)):
+                result[number, w, position] = state[position]
+        cached[slot, 0], cached[slot, 1] = key, now
+        if last > first:
+            ages[number, 0], ages[number, 1] = now - time[last - 1], now - time[first]
+    return result, ages
+
+
+@numba.njit(cache=True, nogil=True)
+def _match(
+    spans: Ints,
+    time: Ints,
+    payload: Ints,
+    windows: Ints,
+    key: int,
+    now: int,
+    traits: Ints,
+    slots: Ints,
+    count: int,
+) -> Ints:
+    result = np.zeros((count, len(windows), 2), np.int32)
+    first, last = _bounds(spans, time, key, now, windows[-1])
+    for event in range(first, last):
+        for column in range(traits.shape[1]):
+            slot = slots[traits[payload[event, 3], column]]
+            if slot:
+                for w in range(len(windows)):
+                    result[slot, w, payload[event, 0] & 1] += time[event] >= now - windows[w]
+    return result

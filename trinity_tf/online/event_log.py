@@ -1,0 +1,140 @@
+"""Seeding the online state from the pipeline's log, and writing recorded events back as one."""
+
+import datetime as dt
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import orjson
+import polars as pl
+
+from trinity_tf import atomic
+from trinity_tf.components.history import all_events, recent_events
+from trinity_tf.features.counter import with_card_type
+from trinity_tf.logs.columns import is_attribute
+from trinity_tf.logs.reader import concat
+from trinity_tf.logs.timestamps import INSTANT
+from trinity_tf.logs.values import as_text
+from trinity_tf.online.batches import Batch, Impression, Outcome
+from trinity_tf.online.catalog import NO_ATTRIBUTES
+from trinity_tf.online.index import ANONYMOUS
+from trinity_tf.store.events import readable
+from trinity_tf.store.folder import RunFolder
+
+_SEED_ROWS = 5000
+_ATTRIBUTES = ("user_attributes", "item_attributes")
+
+
+def seed_batches(folder: RunFolder) -> Iterator[Batch]:
+    """The run folder's events that a window can still reach."""
+    stored, days = all_events(folder), folder.days()
+    names = {name for events in stored.values() for name in events.scan().collect_schema()}
+    rows = readable(recent_events(stored, [days[-1].day] if days else [], names))
+    rows = rows.sort("timestamp", maintain_order=True)
+    # The same rows get the same ids, so seeding again after a crash adds nothing twice.
+    nth = pl.int_range(pl.len()).over("timestamp")
+    made_up = pl.concat_str(
+        pl.lit(ANONYMOUS), pl.col("timestamp").to_physical(), nth, separator=" "
+    )
+    for part in rows.with_columns(pl.coalesce("event_id", made_up)).iter_slices(_SEED_ROWS):
+        yield as_batch(part, seeded=True)
+
+
+def as_batch(log: pl.DataFrame, seeded: bool = False) -> Batch:
+    """Rows of a log that have an `event_id`."""
+
+    def attributes(side: str) -> pl.Expr:
+        columns = [
+            as_text(log[n]) for n in sorted(log.columns) if is_attribute(n) and n.startswith(side)
+        ]
+        return (
+            pl.struct(columns).struct.json_encode() if columns else pl.lit(NO_ATTRIBUTES)
+        ).alias(side)
+
+    def optional(name: str) -> pl.Expr:
+        return pl.col(name) if name in log.columns else pl.lit(None).alias(name)
+
+    impressions = with_card_type(log).select(
+        "event_id",
+        pl.col("timestamp").to_physical(),
+        *("user_id", "item_id", "scenario", "card_type"),
+        optional("request_id").fill_null(""),
+        *map(attributes, ("user_", "item_")),
+    )
+    outcomes = log.select(
+        "event_id",
+        (pl.col("click") == 1).fill_null(False),
+        optional("click_timestamp").cast(pl.Int64).fill_null(0),
+        optional("duration_s"),
+    ).filter(pl.col("click") | pl.col("duration_s").is_not_null())
+    return Batch(
+        [*map(Impression._make, impressions.rows())], [*map(Outcome._make, outcomes.rows())], seeded
+    )
+
+
+def write_log(batches: Iterable[Batch], out: Path, timezone: str, before: int | None = None) -> int:
+    """Writes the recorded impressions, each with its outcome, as one Parquet file a day.
+
+    Rows that a file already has are kept, so a day stays whole after its events have expired.
+    Returns the number of rows written, leaving out those from the time `before` on.
+    """
+    impressions, outcomes = [], []
+    for batch in batches:
+        if not batch.seeded:
+            impressions.append(pl.DataFrame(batch.impressions, _IMPRESSION, orient="row"))
+            outcomes.append(pl.DataFrame(batch.outcomes, _OUTCOME, orient="row"))
+    if not impressions:
+        return 0
+    rows = pl.concat(impressions).unique("event_id", keep="first", maintain_order=True)
+    followed = (
+        pl.concat(outcomes)
+        .group_by("event_id")
+        .agg(
+            pl.col("click").any(),
+            pl.col("click_time").filter("click").first(),
+            pl.col("duration_s").drop_nulls().first(),
+        )
+    )
+    rows = rows.join(followed, "event_id", "left", maintain_order="left")
+    rows = rows.filter(pl.col("time") < before) if before else rows
+    day = pl.col("time").cast(INSTANT).dt.convert_time_zone(timezone).dt.date()
+    for (date,), part in rows.group_by(day):
+        _merge(_as_log(part), out, date)
+    return rows.height
+
+
+_IMPRESSION = {name: pl.Int64 if name == "time" else pl.String for name in Impression._fields}
+_OUTCOME = dict(zip(Outcome._fields, (pl.String, pl.Boolean, pl.Int64, pl.Float64), strict=True))
+
+
+def _as_log(rows: pl.DataFrame) -> pl.DataFrame:
+    log = rows.select(
+        pl.col("time").cast(INSTANT).alias("timestamp"),
+        *("user_id", "item_id", "scenario", "card_type"),
+        pl.col("click").fill_null(False).cast(pl.Int8),
+        "duration_s",
+        pl.when("click")
+        .then(pl.max_horizontal("time", "click_time"))
+        .cast(INSTANT)
+        .alias("click_timestamp"),
+        "event_id",
+        pl.col("request_id").replace("", None),
+    )
+    for column in _ATTRIBUTES:
+        names = sorted({name for text in rows[column].unique() for name in orjson.loads(text)})
+        if names:
+            fields = pl.Struct(dict.fromkeys(names, pl.String))
+            log = log.hstack(rows[column].str.json_decode(fields).struct.unnest())
+    return log
+
+
+def _merge(rows: pl.DataFrame, out: Path, day: dt.date) -> None:
+    path = out / f"recorded-{day}.parquet"
+    old = (
+        pl.read_parquet(path, glob=False, hive_partitioning=False)
+        if path.exists()
+        else rows.clear()
+    )
+    rows = concat([rows, old]).unique("event_id", keep="first").sort("timestamp", "event_id")
+    if not rows.equals(old):
+        with atomic.staged(path) as stage:
+            rows.write_parquet(stage)

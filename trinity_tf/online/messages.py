@@ -1,0 +1,177 @@
+"""Checking the ranking service's requests, and building its responses."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import orjson
+
+from trinity_tf.errors import InputError, LimitError
+from trinity_tf.logs.columns import is_attribute
+from trinity_tf.logs.reader import MAX_DURATION_S
+from trinity_tf.online import ranking_pb2
+from trinity_tf.online.batches import Impression, Outcome
+from trinity_tf.online.catalog import NO_ATTRIBUTES, ItemDetails
+from trinity_tf.online.ranking import Audience, Ranked
+
+MAX_EVENTS = 50_000
+MAX_CANDIDATES = 5000
+MAX_ATTRIBUTES = 200
+MAX_TEXT = 1024
+MAX_TOP = 10_000
+
+_EARLIEST_NS = 10**17  # 1973. Seconds, milliseconds or microseconds all fall short of it.
+_AHEAD_NS = 3600 * 10**9  # A time far ahead would expire everything before it.
+
+
+def read_record(request: Any) -> tuple[list[Impression], list[Outcome]]:
+    _at_most(len(request.impressions) + len(request.outcomes), MAX_EVENTS, "events")
+    latest, impressions, outcomes = time.time_ns() + _AHEAD_NS, [], []
+    try:
+        where = "impressions"
+        for e in request.impressions:
+            ids = [_id(getattr(e, name), name) for name in ("user_id", "item_id", "scenario")]
+            when = _time(e.timestamp_ns, "timestamp_ns", latest)
+            optional = _text(e.card_type, "card_type"), _text(e.request_id, "request_id")
+            impressions.append(
+                Impression._make(
+                    (_id(e.event_id, "event_id"), when, *ids, *optional, *_sides(e.attributes))
+                )
+            )
+        where = "outcomes"
+        for e in request.outcomes:
+            duration = e.duration_s if e.HasField("duration_s") else None
+            if duration is not None and not 0 <= duration <= MAX_DURATION_S:
+                raise InputError(f"duration_s must be from 0 to {MAX_DURATION_S}, not {duration}")
+            if e.click_timestamp_ns and not e.click:
+                raise InputError("click_timestamp_ns is set, but click is not")
+            clicked = e.click_timestamp_ns and _time(
+                e.click_timestamp_ns, "click_timestamp_ns", latest
+            )
+            outcomes.append(Outcome(_id(e.event_id, "event_id"), e.click, clicked, duration))
+    except InputError as error:
+        position = len(impressions if where == "impressions" else outcomes)
+        raise type(error)(f"{where}[{position}]: {error}") from error
+    return impressions, outcomes
+
+
+def read_rank(request: Any) -> dict[str, Any]:
+    _at_most(len(request.item_ids), MAX_CANDIDATES, "candidates")
+    item_ids = [item_id.strip() for item_id in request.item_ids]
+    if not item_ids or not all(item_ids):
+        raise InputError("item_ids must hold at least one id, and no empty one")
+    _at_most(max(map(len, item_ids)), MAX_TEXT, "characters in an item id")
+    if len(distinct := set(item_ids)) < len(item_ids):
+        raise InputError("item_ids holds an id twice")
+    details = {item_id.strip(): _details(item) for item_id, item in request.items.items()}
+    if strangers := details.keys() - distinct:
+        raise InputError(f"items describes {min(strangers)[:60]!r}, which is not in item_ids")
+    return {
+        "user_id": _id(request.user_id, "user_id"),
+        "scenario": _id(request.scenario, "scenario"),
+        "item_ids": item_ids,
+        "user_attributes": _attributes(request.user_attributes, "user_"),
+        "details": details,
+        "as_of": request.as_of_ns and _time(request.as_of_ns, "as_of_ns"),
+    }
+
+
+def read_audience(request: Any) -> dict[str, Any]:
+    _at_most(request.top, MAX_TOP, "users asked for")
+    return {
+        "item_id": _id(request.item_id, "item_id"),
+        "details": _details(request.item),
+        "scenario": _text(request.scenario, "scenario"),
+        "top": request.top or 10,
+        "as_of": request.as_of_ns and _time(request.as_of_ns, "as_of_ns"),
+    }
+
+
+def rank_response(ranked: Ranked, with_counts: bool) -> Any:
+    response, kept = ranking_pb2.RankResponse(model_version=ranked.version), ~ranked.dropped
+    response.slate.item_ids.extend(np.array(ranked.item_ids, object)[kept].tolist())
+    for name, values in (ranked.outputs | {"exploring": ranked.exploring}).items():
+        getattr(response.slate, name).extend(values[kept].tolist())
+    for position in np.flatnonzero(ranked.dropped).tolist():
+        response.dropped.add(
+            item_id=ranked.item_ids[position],
+            p_satisfied=ranked.outputs["p_satisfied"][position],
+            mean=ranked.mean[position],
+            deviation=ranked.deviation[position],
+        )
+    features = ranked.features
+    for item_id, row in zip(ranked.item_ids, ranked.order, strict=True) if with_counts else ():
+        counts = [*features.user_counts.tolist(), *features.item_counts[row].tolist()]
+        pairs = zip(features.user_cells + features.item_cells, counts, strict=True)
+        response.counts[item_id].cells.update({name: value for name, value in pairs if value})
+    return response
+
+
+def audience_response(audience: Audience) -> Any:
+    users = [
+        ranking_pb2.AudienceMember(user_id=u, p_satisfied=s, p_click=c)
+        for u, s, c in audience.users
+    ]
+    return ranking_pb2.AudienceResponse(
+        users=users, scenario=audience.scenario, model_version=audience.version
+    )
+
+
+def _at_most(size: int, limit: int, what: str) -> None:
+    if size > limit:
+        raise LimitError(f"{size:,} {what}; the limit is {limit:,}")
+
+
+def _text(value: str, name: str) -> str:
+    """Trimmed, as the log's reader does."""
+    if len(value) > MAX_TEXT:
+        _at_most(len(value), MAX_TEXT, f"characters in {name}")
+    if "\0" in value:
+        raise InputError(f"{name} holds a NUL character")
+    return value.strip()
+
+
+def _id(value: str, name: str) -> str:
+    if not (value := _text(value, name)):
+        raise InputError(f"{name} is empty")
+    return value
+
+
+def _time(value: int, name: str, latest: int = 7 * 10**18) -> int:
+    if value < _EARLIEST_NS:
+        raise InputError(
+            f"{name} must be nanoseconds since 1970, and {value} is too small for that"
+        )
+    if value > latest:
+        raise InputError(f"{name} lies in the future")
+    return value
+
+
+def _attributes(given: Mapping[str, str], prefix: str | tuple[str, ...]) -> dict[str, str]:
+    _at_most(len(given), MAX_ATTRIBUTES, "attributes")
+    values = {}
+    for name in given:
+        if not (name.startswith(prefix) and is_attribute(_text(name, "an attribute's name"))):
+            wanted = prefix if isinstance(prefix, str) else " or ".join(prefix)
+            raise InputError(f"attribute {name[:60]!r} must start with {wanted}, and not be an id")
+        values[name] = value = _text(given[name], name)
+        if value.lower().lstrip("+-") in ("inf", "infinity"):
+            raise InputError(f"attribute {name} is not finite")
+    return values
+
+
+def _sides(given: Mapping[str, str]) -> tuple[str, str]:
+    if not given:
+        return NO_ATTRIBUTES, NO_ATTRIBUTES
+    user = _attributes(given, ("user_", "item_"))
+    item = {name: user.pop(name) for name in list(user) if name[0] == "i"}
+    return _json(user), _json(item)
+
+
+def _json(values: dict[str, str]) -> str:
+    return orjson.dumps(values, option=orjson.OPT_SORT_KEYS).decode()
+
+
+def _details(item: Any) -> ItemDetails:
+    return ItemDetails(_text(item.card_type, "card_type"), _attributes(item.attributes, "item_"))
