@@ -5,7 +5,7 @@ import pytest
 from scipy.special import expit
 
 from trinity_tf.evaluation import gate
-from trinity_tf.evaluation.labels import SliceSummary, ranking_collapses, rate_jumps
+from trinity_tf.evaluation.labels import SliceSummary, click_floods, ranking_collapses, rate_jumps
 from trinity_tf.evaluation.metrics import Scored
 
 ROWS = 20_000
@@ -100,11 +100,30 @@ def day(clicks, rows=10_000, name="a", **metrics):
         (day(850), [day(1000)], False),  # Sure, but small.
         (day(5, rows=100), [day(1000)], False),  # Large, but noise.
         (day(600), [day(600), day(1400), day(1000)], False),  # It always swings.
+        (
+            day(600, copc=0.6, copc_error=0.03),
+            [day(n, copc=1, copc_error=0.03) for n in (600, 1400)],
+            True,
+        ),
+        (day(1000, copc=1.5, copc_error=0.03), [day(1000, copc=1, copc_error=0.03)], False),
         (day(500), [day(1, name="b"), day(1, name="b"), day(1000)], False),  # Just launched.
     ],
 )
 def test_rate_jumps(today, earlier, jumped):
     assert bool(rate_jumps(today, earlier, 1.3)) == jumped
+
+
+@pytest.mark.parametrize(
+    ("earlier", "flooded"),
+    [
+        (day(100, eager_clicks=5), True),
+        (day(100, eager_clicks=30), False),
+        (day(9, name="b"), True),
+    ],
+)
+def test_click_floods(earlier, flooded):
+    assert bool(click_floods(day(150, rows=2000, eager_clicks=60), [earlier])) == flooded
+    assert not click_floods(day(20, rows=200, eager_clicks=10), [earlier])
 
 
 def test_ranking_collapses():

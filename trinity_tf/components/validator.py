@@ -20,7 +20,7 @@ from trinity_tf.components.base import Component, Context, Verdict
 from trinity_tf.components.history import normal_days
 from trinity_tf.components.schema_gen import reference_statistics
 from trinity_tf.components.tfdv import log_statistics, tfdv
-from trinity_tf.evaluation.labels import COLLAPSE, ranking_collapses, rate_jumps
+from trinity_tf.evaluation.labels import COLLAPSE, click_floods, ranking_collapses, rate_jumps
 from trinity_tf.logs.columns import attributes, is_attribute
 
 _RATE = "rate"
@@ -152,6 +152,12 @@ def _label_findings(
             f"The click rate on {name} {verb} from {usual:.2%} to {rate:.2%}, which may be {doubt}."
         )
         yield Finding(key=f"{_RATE} {name}", severity="lasting", message=message)
+    for name, share in click_floods(today.scenarios, earlier).items():
+        message = (
+            f"{share:.0%} of the clicks on {name} come from users who click on nearly everything, "
+            "which may be bots."
+        )
+        yield Finding(key=f"{_RATE} of users on {name}", severity="lasting", message=message)
     # A day on which nothing was serving yet has its candidate's held-out AUC in place of that.
     judged = context.past(Evaluation)
     earlier += [
@@ -182,7 +188,12 @@ def _agreeing_days(context: Context, blocking: list[Finding], today: Monitoring)
         return []
     for record in records:
         findings = validations[record.day].findings if record.day in validations else []
-        if record.outcome != "blocked" or not findings or findings[0].severity != "lasting":
+        if (
+            record.outcome != "blocked"
+            or record.accepted
+            or not findings
+            or findings[0].severity != "lasting"
+        ):
             return []
         other = monitorings[record.day].scenarios
         pairs = ((today.scenarios, other), (other, today.scenarios))

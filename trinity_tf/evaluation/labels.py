@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ COLLAPSE = "ranking"  # Starts the key of a finding from `ranking_collapses`.
 _Z = 4.0  # A false alarm costs a day's labels, and every scenario is tested every day.
 _ESTABLISHED_DAYS = 3
 _MIN_BASELINE_CLICKS = 30
+_EAGER_RISE = 0.2
 
 
 @dataclass(frozen=True)
@@ -27,19 +28,29 @@ class SliceSummary:
     auc_error: float | None = None
     copc: float | None = None
     copc_error: float | None = None
+    eager_clicks: int = 0  # By users who clicked on nearly all of several impressions.
 
     @classmethod
     def of(cls, rows: Scored) -> "SliceSummary":
-        """Predictions that are NaN leave the metrics out."""
+        """Predictions that are NaN, or too few clicks, leave the metrics out."""
         size, rate = len(rows.label), average(rows, rows.label)
         binomial = rate.value * (1 - rate.value) / size
-        counts = size, int(rows.label.sum()), max(rate.error**2 / binomial, 1) if binomial else 1
-        if np.isnan(rows.p).any() or rows.rarer_class < MIN_CLICKS:
+        views, clicks = np.bincount(rows.user), np.bincount(rows.user, rows.label)
+        summary = cls(
+            rows=size,
+            clicks=int(clicks.sum()),
+            dispersion=max(rate.error**2 / binomial, 1) if binomial else 1,
+            eager_clicks=int(clicks[(clicks >= 3) & (clicks >= 0.8 * views)].sum()),
+        )
+        if np.isnan(rows.p).any():
+            return summary
+        if max(rows.p.sum(), summary.clicks) >= MIN_CLICKS:
             ratio = copc(rows)
-            enough = rows.p.sum() >= MIN_CLICKS
-            return cls(*counts, None, None, *((ratio.value, ratio.error) if enough else ()))
-        area, ratio = auc(rows), copc(rows)
-        return cls(*counts, area.value, area.error, ratio.value, ratio.error)
+            summary = replace(summary, copc=ratio.value, copc_error=ratio.error)
+        if rows.rarer_class >= MIN_CLICKS:
+            area = auc(rows)
+            summary = replace(summary, auc=area.value, auc_error=area.error)
+        return summary
 
     @property
     def rate(self) -> float:
@@ -56,7 +67,7 @@ def summarise(rows: Scored, scenarios: Slices) -> dict[str, SliceSummary]:
 def rate_jumps(today: Summary, earlier: Sequence[Summary], max_ratio: float) -> dict[str, float]:
     """The established scenarios whose click rate jumped, each with its usual rate.
 
-    A jump is both large (`max_ratio`) and far outside the noise of sampling and of earlier days.
+    A jump is both large (`max_ratio`) and far outside the noise, of the rate or of COPC.
     """
     jumps = {}
     for scenario, now in today.items():
@@ -74,9 +85,31 @@ def rate_jumps(today: Summary, earlier: Sequence[Summary], max_ratio: float) -> 
         gaps = [(_arcsine(day.rate) - _arcsine(usual)) ** 2 - dispersion / day.rows for day in past]
         swings = max(np.average(gaps, weights=[day.rows for day in past]), 0)
         variance = dispersion * (1 / now.rows + 1 / rows) + swings
-        if abs(_arcsine(now.rate) - _arcsine(usual)) > _Z * math.sqrt(variance):
+        if abs(_arcsine(now.rate) - _arcsine(usual)) > _Z * math.sqrt(variance) or _copc_moved(
+            now, past, max_ratio
+        ):
             jumps[scenario] = usual
     return jumps
+
+
+def click_floods(today: Summary, earlier: Sequence[Summary]) -> dict[str, float]:
+    """The scenarios where users who click on nearly everything gained a fifth of the clicks.
+
+    On a small or young scenario, bots show this way before the click rate's jump is certain. The
+    result gives their share.
+    """
+    floods = {}
+    for scenario, now in today.items():
+        past = [day[scenario] for day in earlier if scenario in day]
+        clicks = sum(day.clicks for day in past)
+        if clicks >= _MIN_BASELINE_CLICKS:
+            usual = sum(day.eager_clicks for day in past) / clicks
+        else:  # Such users are natural where the rate is high.
+            usual = 2 * (now.clicks - now.eager_clicks) / max(now.rows - now.eager_clicks, 1)
+        share = now.eager_clicks / max(now.clicks, 1)
+        if earlier and now.eager_clicks >= _MIN_BASELINE_CLICKS and share > usual + _EAGER_RISE:
+            floods[scenario] = share
+    return floods
 
 
 def ranking_collapses(today: Summary, earlier: Sequence[Summary]) -> dict[str, float]:
@@ -101,6 +134,16 @@ def ranking_collapses(today: Summary, earlier: Sequence[Summary]) -> dict[str, f
 def beats_chance(scenarios: Sequence[SliceSummary]) -> bool:
     """Whether any of these AUCs is clearly above one half."""
     return any(s.auc and s.auc_error and s.auc - 0.5 > _Z * s.auc_error for s in scenarios)
+
+
+def _copc_moved(now: SliceSummary, past: Sequence[SliceSummary], max_ratio: float) -> bool:
+    """The model accounts for who came that day, so its COPC is less noisy than the raw rate."""
+    known = [(day.copc, day.copc_error / day.copc) for day in past if day.copc and day.copc_error]
+    if not (known and now.copc and now.copc_error):
+        return False
+    usual, noise = np.median(known, axis=0)
+    error = math.hypot(now.copc_error / now.copc, noise / math.sqrt(len(known)))
+    return abs(math.log(now.copc / usual)) > max(_Z * error, math.log(max_ratio))
 
 
 def _arcsine(rate: float) -> float:
