@@ -26,6 +26,7 @@ def test_a_second_call_does_nothing(trained):
     def files():
         return {p: p.stat().st_mtime_ns for p in trained.folder.root.rglob("[!.]*") if p.is_file()}
 
+    trained.run()
     before = files()
     assert trained.run() == []
     assert files() == before

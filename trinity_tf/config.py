@@ -118,6 +118,11 @@ class ExplorationConfig(Section):
     min_slate: int = Field(default=1, ge=1)
 
 
+class RetentionConfig(Section):
+    days: int = Field(default=90, ge=35, le=36_500)
+    versions: int = Field(default=30, ge=6)
+
+
 class Config(Section):
     log: LogConfig = LogConfig()
     model: ModelConfig = ModelConfig()
@@ -125,6 +130,7 @@ class Config(Section):
     validation: ValidationConfig = ValidationConfig()
     gate: GateConfig = GateConfig()
     exploration: ExplorationConfig = ExplorationConfig()
+    retention: RetentionConfig = RetentionConfig()
 
     @model_validator(mode="before")
     @classmethod

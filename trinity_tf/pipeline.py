@@ -7,8 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from trinity_tf.components.artifacts import Evaluation, Events, Monitoring
+from trinity_tf.components.artifacts import Evaluation, Events, Monitoring, Split
 from trinity_tf.components.base import Artifact, Component, Context, Verdict
+from trinity_tf.components.repair import repair
 from trinity_tf.components.runner import run_steps, wire
 from trinity_tf.config import Config, LogConfig, load_config
 from trinity_tf.errors import InputError
@@ -17,6 +18,7 @@ from trinity_tf.reports.site import refresh_site
 from trinity_tf.store.folder import RunFolder
 from trinity_tf.store.inbox import Inbox, Piece
 from trinity_tf.store.records import DayRecord, ScenarioResult
+from trinity_tf.store.retention import prune
 
 _MAX_GAP_DAYS = 31  # Empty days are recorded, unless a stray timestamp opens a gap of years.
 
@@ -99,6 +101,8 @@ class Pipeline:
                 raise InputError(f"{self.data}: the log has no rows")
             days = _days_to_do([p.day for p in pieces if p.day <= last], history)
             listener.planned(days)
+            if days and history:
+                repair(wire(self.components), folder, self.config, files, listener.noted)
             try:
                 for day in days:
                     due = (
@@ -112,6 +116,7 @@ class Pipeline:
                         pieces.remove(piece)
                         piece.file.unlink()
                     listener.finished(history[-1])
+                    history = self._prune(history)
             finally:
                 if self.reports and history:
                     listener.working("writing reports")
@@ -130,6 +135,15 @@ class Pipeline:
         listener.working(f"{day}")
         steps = wire(self.components) if pieces else []
         return _record(context, run_steps(steps, context, lambda s: listener.working(f"{day} {s}")))
+
+    def _prune(self, history: list[DayRecord]) -> list[DayRecord]:
+        """Only after a day that says which earlier days training still reads."""
+        if "Split" not in history[-1].artifacts:
+            return history
+        split = Split.load(self.folder.root / history[-1].artifacts["Split"])
+        in_use = (part.day for part in split.fresh + split.replay + split.judged)
+        prune(self.folder, self.config.retention, min(in_use, default=history[-1].day))
+        return self.folder.days()
 
     def _position(self, kind: type[Component]) -> int:
         for position, component in enumerate(self.components):

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.support import NEW_SCENARIO, artifact, date
-from trinity_tf import rollback
+from trinity_tf import Server, rollback
 from trinity_tf.backend import tf
 from trinity_tf.components.artifacts import Model, Statistics
 from trinity_tf.components.tfdv import tfdv
@@ -30,11 +30,18 @@ def page():
 
 def test_a_copy_of_the_site_works_offline(root, tmp_path, page):
     rollback(root, to=1)
+    with Server(root, 0, 0) as server:
+        server.ranking.rank("u1", "home", [f"i{n}" for n in range(50)])
     refresh_site(RunFolder(root))
     page.goto((shutil.copytree(root / "reports", tmp_path / "copy") / "index.html").as_uri())
     assert "restores version 1" in page.inner_text(".lead")
     assert page.locator(".tag").all_inner_texts()[:2] == ["rollback", "promoted"]
     assert NEW_SCENARIO[:24] in page.text_content("figure")
+    assert page.locator("tr:has-text('Beta(')").first.locator("td").all_inner_texts()[::2] == [
+        "home",
+        "70",
+        "50",
+    ]
 
     page.click(f"td a:text('{date(2)}')")
     for text in (

@@ -71,6 +71,11 @@ def parse(argv: list[str]) -> argparse.Namespace:
         "--to", type=int, metavar="VERSION", help="default: the model before this one"
     )
 
+    accept = add("accept", "trust a blocked day's labels from the next training on", "root")
+    promote = add("promote", "push the candidate that lost on a rejected day", "root")
+    for command in (accept, promote):
+        command.add_argument("--day", required=True, metavar="DATE")
+
     add("predict", "score a log with the serving model", "root", "data", "file")
 
     replay = add("replay", "score test days with the model deployed before each", "data", "folder")

@@ -75,16 +75,30 @@ def status(arguments: Namespace) -> None:
     folder = RunFolder.open(arguments.root)
     for record in folder.days():
         say(day_line(record))
+        for note in record.notes:
+            say(f"    {note}")
     _summarise(folder)
 
 
 def rollback(arguments: Namespace) -> None:
-    from trinity_tf.reports.site import refresh_site
     from trinity_tf.store.releases import rollback
 
     release = rollback(arguments.root, arguments.to)
-    say(f"Version {release.restored_from} is serving again, as version {release.version}.")
-    refresh_site(RunFolder(arguments.root))
+    _changed(arguments, f"Version {release.restored_from} is serving again, as {release.version}.")
+
+
+def accept(arguments: Namespace) -> None:
+    from trinity_tf.overrides import accept
+
+    rows = accept(arguments.root, arguments.day)
+    _changed(arguments, f"The {rows:,} sound rows of {arguments.day} join the next training.")
+
+
+def promote(arguments: Namespace) -> None:
+    from trinity_tf.overrides import promote
+
+    version = promote(arguments.root, arguments.day).version
+    _changed(arguments, f"The candidate of {arguments.day} is serving, as version {version}.")
 
 
 def predict(arguments: Namespace) -> None:
@@ -149,6 +163,13 @@ def experiment(arguments: Namespace) -> None:
     for figure in figures:
         say(str(figure))
     say(f"Tables: {arguments.out / 'index.html'}")
+
+
+def _changed(arguments: Namespace, message: str) -> None:
+    from trinity_tf.reports.site import refresh_site
+
+    say(message)
+    refresh_site(RunFolder(arguments.root))
 
 
 def _summarise(folder: RunFolder) -> None:

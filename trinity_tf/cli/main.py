@@ -1,6 +1,7 @@
 """The entry point: arguments in, an exit status out."""
 
 import argparse
+import errno
 import os
 import sys
 from contextlib import suppress
@@ -34,7 +35,10 @@ def execute(arguments: argparse.Namespace) -> int:
         return getattr(commands, arguments.handler)(arguments) or 0
     except BrokenPipeError:
         return 0
-    except (InputError, OSError) as error:
+    except Exception as error:
+        # Each library reports a full disk with an exception of its own.
+        if not (isinstance(error, InputError | OSError) or os.strerror(errno.ENOSPC) in str(error)):
+            raise
         print(f"trinity: error: {printable(str(error))}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:

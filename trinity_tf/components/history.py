@@ -24,6 +24,7 @@ def adoptions(context: Context) -> list[list[dt.date]]:
 def trusted_days(context: Context) -> list[dt.date]:
     """The earlier days whose labels may be trained on."""
     released = {day for days in adoptions(context) for day in days}
+    released |= {record.day for record in context.history if record.accepted}
     return [r.day for r in context.history if r.outcome != "blocked" or r.day in released]
 
 

@@ -27,6 +27,7 @@ class Ingest(Component):
     def run(self, context: Context, out: Path) -> Events:
         batches = context.past(Events)
         rows = _current_rows(context.pieces)
+        rows, notes = _without_expired(rows, context)
         late, repaired = _late_rows(rows.filter(pl.col(DAY) < context.day), context)
         rows = without_repeats(concat([late, rows.filter(pl.col(DAY) == context.day)]))
         recent = [batch for day, batch in batches.items() if day > context.day - _MONTH]
@@ -39,7 +40,7 @@ class Ingest(Component):
         rows.write_parquet(out / "events.parquet")
 
         own, late = (rows.filter((pl.col(DAY) == context.day) == x) for x in (True, False))
-        notes = [f"{late.height:,} rows of earlier days arrived late."] if late.height else []
+        notes += [f"{late.height:,} rows of earlier days arrived late."] if late.height else []
         notes += [f"The corrected rows of {day} replace the blocked ones." for day in repaired]
         if count := late[FAULT].count():
             notes.append(f"{count:,} of the late rows are faulty: {late[FAULT].drop_nulls()[0]}.")
@@ -89,6 +90,17 @@ def _current_rows(pieces: list[Piece]) -> pl.DataFrame:
         for listed in (True, False)
     )
     return concat([present, unmatched(gone, present)])
+
+
+def _without_expired(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, list[str]]:
+    """A row whose history has been deleted can be neither counted nor told from a repeat."""
+    expired = [record.day for record in context.history if record.expired]
+    first = min(expired[-1] + _MONTH, context.day) if expired else dt.date.min
+    kept = rows.filter(pl.col(DAY) >= first)
+    note = (
+        f"Passed over {rows.height - kept.height:,} rows from before {first}; see retention.days."
+    )
+    return kept, [note] if kept.height < rows.height else []
 
 
 def _late_rows(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, list[dt.date]]:

@@ -43,18 +43,18 @@ class Pusher(Component):
 
         def write(stage: Path) -> None:
             if self.saved_model:
-                every = sum(examples.rows.values()) // _CHECK_ROWS + 1
-                rows = examples.scan().gather_every(every).collect(engine="streaming")
-                export_checked(load_ranker(model.path), rows, stage)
+                export_checked(load_ranker(model.path), examples, stage)
 
         parent = context.deployed.version if context.deployed else None
         release = publish(context.folder, write, day=context.day, model=name, parent=parent)
         return Pushed(version=release.version)
 
 
-def export_checked(ranker: Ranker, rows: pl.DataFrame, folder: Path) -> None:
+def export_checked(ranker: Ranker, examples: Examples, folder: Path) -> None:
     """Exports with warm-up records, loads the result in a session as TF Serving does, and compares
-    both signatures with the trainer's predictions on `rows`."""
+    both signatures with the trainer's predictions on some of `examples`."""
+    every = sum(examples.rows.values()) // _CHECK_ROWS + 1
+    rows = examples.scan().gather_every(every).collect(engine="streaming")
     manifest = export(ranker, folder)
     users_part = ["user_id", "scenario", *manifest.user_cells, *manifest.user_attributes]
     slate = rows.head(_CANDIDATES).with_columns(

@@ -72,34 +72,46 @@ def run_steps(
 
 
 def _run(step: Step, context: Context, inputs: dict[str, Artifact], state: str) -> Artifact:
-    component, settings = step.component, {k: repr(v) for k, v in vars(step.component).items()}
-    sources = {key: context.relative(artifact.path) for key, artifact in inputs.items()}
-    contents = [artifact.model_dump_json() for artifact in inputs.values()]
-    key = _digest([state, _code(component), settings, sources, contents])
+    given = [(context.relative(a.path), a.model_dump_json()) for a in inputs.values()]
+    key = _digest([state, _code(step.component), _settings(step.component), given])
     path = context.folder.root / "artifacts" / str(context.day) / f"{step.name}-{key}"
-    if not (component.cached and _is_whole(path)):
-        atomic.remove(path)
-        started = time.perf_counter()
-        with atomic.staged(path) as out:
-            out.mkdir()
-            result = component.run(context, out, **inputs)
-            if not isinstance(result, step.output):
-                raise InputError(
-                    f"{step.name}.run must return {step.output.__name__}, not {result!r}"
-                )
-            (out / ARTIFACT_FILE).write_text(result.model_dump_json(indent=2), encoding="utf-8")
-            files = (file for file in sorted(out.rglob("*")) if file.is_file())
-            lineage = Lineage(
-                component=f"{type(component).__module__}.{step.name}",
-                settings=settings,
-                inputs=sources,
-                config=context.config.model_dump(mode="json"),
-                parent_model=context.deployed.model if context.deployed else None,
-                seconds=round(time.perf_counter() - started, 3),
-                files={file.relative_to(out).as_posix(): file.stat().st_size for file in files},
-            )
-            (out / LINEAGE_FILE).write_text(lineage.model_dump_json(indent=2), encoding="utf-8")
+    if not (step.component.cached and is_whole(path)):
+        make(step, context, inputs, path)
     return step.output.load(path)
+
+
+def make(
+    step: Step,
+    context: Context,
+    inputs: dict[str, Artifact],
+    path: Path,
+    check: Callable[[Lineage], None] = lambda _: None,
+) -> None:
+    """Runs the step into a hidden folder, which replaces `path` unless `check` raises."""
+    component, started = step.component, time.perf_counter()
+    with atomic.staged(path) as out:
+        out.mkdir()
+        result = component.run(context, out, **inputs)
+        if not isinstance(result, step.output):
+            raise InputError(f"{step.name}.run must return {step.output.__name__}, not {result!r}")
+        (out / ARTIFACT_FILE).write_text(result.model_dump_json(indent=2), encoding="utf-8")
+        files = (file for file in sorted(out.rglob("*")) if file.is_file())
+        lineage = Lineage(
+            component=f"{type(component).__module__}.{step.name}",
+            settings=_settings(component),
+            inputs={name: context.relative(artifact.path) for name, artifact in inputs.items()},
+            config=context.config.model_dump(mode="json"),
+            parent_model=context.deployed.model if context.deployed else None,
+            seconds=round(time.perf_counter() - started, 3),
+            files={file.relative_to(out).as_posix(): file.stat().st_size for file in files},
+        )
+        check(lineage)
+        (out / LINEAGE_FILE).write_text(lineage.model_dump_json(indent=2), encoding="utf-8")
+        atomic.remove(path)
+
+
+def _settings(component: Component) -> dict[str, str]:
+    return {name: repr(value) for name, value in vars(component).items()}
 
 
 def _state(context: Context) -> str:
@@ -108,7 +120,7 @@ def _state(context: Context) -> str:
     return _digest(
         [
             context.config.model_dump_json(),
-            [record.model_dump_json() for record in context.history[-1:]],
+            [record.model_dump_json() for record in context.history],
             context.deployed and context.deployed.model,
             [(p.day, p.source.path, p.source.stamp, p.listed) for p in context.pieces],
             schema.exists() and schema.read_bytes(),
@@ -122,7 +134,7 @@ def _code(component: Component) -> str:
     return type(component).__qualname__
 
 
-def _is_whole(path: Path) -> bool:
+def is_whole(path: Path) -> bool:
     with suppress(OSError, InputError):
         files = read_json(Lineage, path / LINEAGE_FILE).files
         return all((path / name).stat().st_size == size for name, size in files.items())

@@ -27,7 +27,7 @@ class Trainer(Component):
     def run(self, context: Context, out: Path, examples: Examples, split: Split) -> Model:
         config, notes = context.config, []
         rng = np.random.default_rng([config.training.seed, context.day.toordinal()])
-        keras.utils.set_random_seed(int(rng.integers(2**31)))
+        seed = int(rng.integers(2**31))
         parent = (
             load_ranker(context.folder.root / context.deployed.model) if context.deployed else None
         )
@@ -48,6 +48,7 @@ class Trainer(Component):
             outdated=pl.col(DAY) < (split.normal_since or dt.date.min),
         )
         names = examples.numeric + examples.categorical
+        keras.utils.set_random_seed(seed)  # Only now, as loading the parent may draw numbers too.
         ranker = Ranker.fit_shape(rows, names, set(examples.numeric), config, parent)
         curve = train(ranker, rows, config.training, rng)
         ranker.save(out)

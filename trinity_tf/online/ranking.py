@@ -2,6 +2,7 @@
 
 import heapq
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -57,6 +58,8 @@ class RankingService:
         self.scorer, self.config = scorer, config
         self.state = State(store, _needs(describe(scorer)))
         self.priors: dict[str, Prior | None] = {}
+        self.offered: Counter[str] = Counter()  # Candidates in exploration, by scenario,
+        self.dropped: Counter[str] = Counter()  # and those filtered out.
 
     def record(self, impressions: Sequence[Impression], outcomes: Sequence[Outcome]) -> None:
         """An empty card type or set of attributes is filled in from what is stored."""
@@ -94,6 +97,9 @@ class RankingService:
         dropped = policy(Candidates(user_id, ranked_ids, outputs["p_satisfied"], *counts, prior))
         mean, deviation = exploration.posterior(*counts, *(prior or Prior(1, 1)))
         exploring = exploration.in_exploration(counts[1], self.config)
+        if prior:
+            self.offered[scenario] += int(exploring.sum())
+            self.dropped[scenario] += int(dropped.sum())
         return Ranked(
             version, ranked_ids, outputs, exploring, dropped, mean, deviation, order, features
         )

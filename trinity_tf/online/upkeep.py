@@ -3,13 +3,15 @@
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from trinity_tf import atomic
 from trinity_tf.config import Config
 from trinity_tf.online.event_log import seed_batches, write_log
 from trinity_tf.online.ranking import RankingService
 from trinity_tf.online.scorers import Scorer
+from trinity_tf.online.snapshot import take_snapshot
 from trinity_tf.online.stores import open_store
 from trinity_tf.store.folder import RunFolder
 
@@ -53,7 +55,16 @@ def start_upkeep(
 ) -> None:
     """Until `stack` closes, calls `report` each second with what is wrong, or with None."""
     stopped = threading.Event()
-    chores = {_PRIOR_S: service.fit_priors, _EXPIRY_S: lambda: expire(service, folder, config)}
+
+    def write_snapshot() -> None:
+        with suppress(OSError):  # A report must not take the service down.
+            atomic.write_text(folder.exploration, take_snapshot(service).model_dump_json())
+
+    def refit() -> None:
+        service.fit_priors()
+        write_snapshot()
+
+    chores = {_PRIOR_S: refit, _EXPIRY_S: lambda: expire(service, folder, config)}
     due = {_PRIOR_S: time.monotonic() + _PRIOR_S, _EXPIRY_S: 0.0}
 
     def keep() -> None:
@@ -70,5 +81,6 @@ def start_upkeep(
 
     thread = threading.Thread(target=keep, daemon=True)
     thread.start()
+    stack.callback(write_snapshot)
     stack.callback(thread.join)
     stack.callback(stopped.set)

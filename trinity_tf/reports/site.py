@@ -7,6 +7,7 @@ from trinity_tf.components import artifacts
 from trinity_tf.components.base import LINEAGE_FILE, Artifact, Lineage
 from trinity_tf.reports.feature_views import feature_groups
 from trinity_tf.reports.pages import write_page
+from trinity_tf.store.exploration import Snapshot
 from trinity_tf.store.folder import RunFolder, read_json
 from trinity_tf.store.records import DayRecord
 from trinity_tf.store.status import staleness
@@ -23,7 +24,7 @@ def refresh_site(folder: RunFolder, *, rebuild: bool = False) -> Path:
         page = folder.reports / "days" / f"{record.day}.html"
         if rebuild or _older(page, folder.record_path(record.day)):
             _write_day(folder, record, days[:position], page)
-    if rebuild or _older(index, folder.reports / "days", folder.models):
+    if rebuild or _older(index, folder.reports / "days", folder.models, folder.exploration):
         from trinity_tf.reports.charts import history_chart  # Matplotlib is slow to import.
 
         releases = folder.releases()
@@ -32,6 +33,10 @@ def refresh_site(folder: RunFolder, *, rebuild: bool = False) -> Path:
             index,
             days=days,
             releases=releases,
+            exploration=read_json(Snapshot, folder.exploration)
+            if folder.exploration.exists()
+            else None,
+            extras=sorted(page.parent.name for page in folder.reports.glob("*/index.html")),
             warning=staleness(days, releases),
             chart=history_chart(days[-_CHART_DAYS:], releases),
         )

@@ -43,6 +43,7 @@ class RunFolder:
         self.reports = self.root / "reports"
         self.online_state = self.root / "online" / "state.sqlite"
         self.online_log = self.root / "online" / "log"
+        self.exploration = self.root / "online" / "exploration.json"
         self.schema = self.root / "schema.pbtxt"  # The user's own, if it exists.
 
     @classmethod

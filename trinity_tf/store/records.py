@@ -31,6 +31,8 @@ class DayRecord(Record):
     serving_version: int | None = None  # After the day's decision.
     scenarios: dict[str, ScenarioResult] = {}
     notes: list[str] = []
+    accepted: bool = False  # A blocked day that a person has declared trustworthy.
+    expired: bool = False  # Retention has deleted its artifacts.
     artifacts: dict[str, str] = {}  # Artifact type → its folder, relative to the run folder.
 
 
@@ -42,4 +44,5 @@ class Release(Record):
     model: str  # The model artifact, relative to the run folder.
     parent: int | None = None  # The version that this model replaced when first pushed.
     restored_from: int | None = None  # Set by a rollback.
+    forced: bool = False  # Pushed by a person, against the gate.
     published: dt.datetime

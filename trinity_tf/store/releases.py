@@ -51,5 +51,5 @@ def rollback(root: str | Path, to: int | None = None) -> Release:
         return publish(
             folder,
             lambda stage: shutil.copytree(folder.models / str(version), stage),
-            **releases[version].model_dump() | {"restored_from": version},
+            **releases[version].model_dump() | {"restored_from": version, "forced": False},
         )
