@@ -4,7 +4,7 @@
 
 Each gate first runs the clean log. Each fault then branches from that run's state before a day, so
 the faulty days are independent trials. With no gate, every finite candidate is promoted; that row
-is counted from the candidates of the paper's rule, which trains the same way.
+is counted from the candidates of the paper's rule.
 """
 
 import argparse
@@ -109,6 +109,8 @@ class Trial:
 
         atomic.remove(self.folder / "log")
         data = Log("", days, self.log.config, min(days)).write(self.folder / "log")
+        if self.mode == "paper":  # Algorithm 1 replays no earlier rows.
+            training = (training or {}) | {"replay_rows": 0}
         config = Config(log=self.log.config.log, gate={"mode": self.mode}, training=training or {})
         return lean_pipeline(data, self.folder / root, config).run()
 

@@ -61,6 +61,16 @@ def test_miscalibration_fails_with_its_numbers():
     assert decision.reason.startswith("The candidate lost: ")
 
 
+@pytest.mark.parametrize("constant", [0.0, 1.0])
+def test_a_saturated_candidate_loses_with_finite_numbers(constant):
+    world = World()
+    decision = world.judge(np.full(ROWS, constant))
+    assert not decision.promote
+    assert np.isfinite(
+        [[c.candidate, c.tolerance, *c.interval] for c in decision.checks if c.interval]
+    ).all()
+
+
 def test_a_decline_shows_against_the_older_model():
     world = World()
     worse = world.model(noise=0.4)

@@ -92,9 +92,11 @@ def _compare(candidate: Scored, reference: Scored, name: str, scenarios: Slices)
         if max(ours.label.sum(), ours.p.sum()) < MIN_CLICKS:
             yield Check("COPC", scenario, name, "insufficient evidence")
         else:
-            noise = max(copc(ours).error, np.sqrt(ours.p @ (1 - ours.p)) / ours.p.sum())
-            # The noise is that of the clicks, so measure it as if the candidate were calibrated.
-            noise = min(noise, noise / max(copc(ours).value, 1))
+            # The clicks' relative error; from the predictions where there are too few clicks.
+            ratio, expected = copc(ours), max(ours.p.sum(), 1)
+            noise = max(ratio.error, np.sqrt(ours.p @ (1 - ours.p)) / expected) / max(
+                ratio.value, 1
+            )
             yield _copc(ours, theirs, scenario, name, max(_COPC_Z * noise, _MIN_DELTA))
 
 

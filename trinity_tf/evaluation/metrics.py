@@ -118,9 +118,9 @@ def log_loss(rows: Scored) -> Estimate:
 
 def copc(rows: Scored) -> Estimate:
     """Clicks ÷ predicted clicks."""
-    predicted = rows.p.sum()
-    if not predicted > 0:
+    if not len(rows.p):
         return undefined()
+    predicted = max(rows.p.sum(), _TINY)  # A diverged model can predict exactly zero throughout.
     value = rows.label.sum() / predicted
     return rows.estimate(value, (rows.label - value * rows.p) / predicted)
 
