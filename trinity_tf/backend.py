@@ -35,6 +35,7 @@ with silenced():
     import tensorflow as tf
     import tensorflow_recommenders as tfrs
     import tf_keras as keras
+    from tensorflow.core.protobuf import config_pb2
 
 tf.get_logger().setLevel(logging.ERROR)
 
@@ -44,4 +45,4 @@ if "TF_NUM_INTRAOP_THREADS" not in os.environ:
     with suppress(RuntimeError):  # The caller has already started TensorFlow.
         tf.config.threading.set_intra_op_parallelism_threads(1)
 
-__all__ = ["keras", "silenced", "tf", "tfrs"]
+__all__ = ["config_pb2", "keras", "silenced", "tf", "tfrs"]

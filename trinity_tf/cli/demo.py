@@ -2,6 +2,7 @@
 
 import datetime as dt
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,13 +21,13 @@ from trinity_tf.simulation.presets import PRESETS
 from trinity_tf.simulation.traffic import simulate_days, write_days
 from trinity_tf.store.folder import RunFolder
 
-_ROWS = 150_000
+_PRESET = replace(PRESETS["demo"], rows=100_000, days=9, launch_day=2, volatile_days=(5,))
 _FAULTY_DAY = 7
 
 
 def run_demo(root: Path, config: Config) -> None:
     """Run again on the same folder, it carries on where it stopped."""
-    log, preset = root / "demo-log", PRESETS["demo"]
+    log, preset = root / "demo-log", _PRESET
     if root.exists() and not log.exists() and any(root.iterdir()):
         raise InputError(f"{root}: exists and is not a demo's folder; choose another --root")
     launch, faulty, volatile = (
@@ -34,7 +35,7 @@ def run_demo(root: Path, config: Config) -> None:
         for day in (preset.launch_day, _FAULTY_DAY, *preset.volatile_days)
     )
     say(f"Simulating {preset.days} days. A copilot surface joins the classic on {launch}.")
-    say(f"Two days are bad: half the clicks get lost on {faulty}, and {volatile} is volatile.")
+    say(f"Two days are bad: {volatile} is volatile, and half the clicks get lost on {faulty}.")
     say(
         "AUC and COPC (clicks ÷ predicted clicks) are the serving model's, on rows it has not seen."
     )
@@ -50,7 +51,7 @@ def run_demo(root: Path, config: Config) -> None:
 
 
 def _days(faulty: dt.date) -> Iterator[tuple[dt.date, pl.DataFrame]]:
-    for day, log in simulate_days("demo", _ROWS):
+    for day, log in simulate_days(_PRESET):
         yield day, lose_half_the_clicks(log, np.random.default_rng(0)) if day == faulty else log
 
 

@@ -35,7 +35,7 @@ class LiveTimeline:
 
     def add(self, events: Ints) -> None:
         """Takes [event, 6] in any order."""
-        events = events[np.argsort(events[:, TIME], kind="stable")]
+        events = events[np.lexsort((events[:, TIME], events[:, KEY]))]
         self._spans = grown(self._spans, events[:, KEY].max(initial=0) + 1)
         while len(events):
             done, self._used = _insert(*self._arrays(), self._used, events)
@@ -88,35 +88,41 @@ def _insert(
     used: int,
     events: Ints,
 ) -> tuple[int, int]:
-    """Returns how many events fitted in the arena, and how much of it is now used."""
+    """Merges each key's run of `events` into its own, from the back.
+
+    Returns how many events fitted in the arena, and how much of it is now used.
+    """
     cell, total, amount = payload[:, 0], payload[:, 1], payload[:, 2]
-    for number in range(len(events)):
-        key, when = events[number, KEY], events[number, TIME]
-        start, size = spans[key, _START], spans[key, _SIZE]
-        moved = start
-        if size == spans[key, _ROOM]:
-            if used + 2 * size + 2 > len(time):
-                return number, used
-            moved, used = used, used + 2 * size + 2
-            spans[key, _START], spans[key, _ROOM] = moved, 2 * size + 2
-        at = size
-        while at and time[start + at - 1] > when:
-            at -= 1
-        for old in range(size - 1, -1 if moved != start else at - 1, -1):
-            new = moved + old + (old >= at)
-            time[new] = time[start + old]
+    first = 0
+    while first < len(events):
+        key, last = events[first, KEY], first
+        while last < len(events) and events[last, KEY] == key:
+            last += 1
+        start, old = spans[key, _START], spans[key, _SIZE]
+        size, moved = old + last - first, start
+        if size > spans[key, _ROOM]:
+            if used + 2 * size > len(time):
+                break
+            moved, used = used, used + 2 * size
+            spans[key, _START], spans[key, _ROOM] = moved, 2 * size
+        spans[key, _SIZE], slot, new = size, key % len(cached), last
+        while new > first or (old and moved != start):
+            at = moved + old + new - first - 1
+            if new == first or (old and time[start + old - 1] > events[new - 1, TIME]):
+                old -= 1
+                time[at] = time[start + old]
+                for column in range(4):
+                    payload[at, column] = payload[start + old, column]
+                continue
+            new -= 1
+            time[at] = events[new, TIME]
             for column in range(4):
-                payload[new, column] = payload[start + old, column]
-        at += moved
-        time[at] = when
-        for column in range(4):
-            payload[at, column] = events[number, CELL + column]
-        spans[key, _SIZE] += 1
-        slot = key % len(cached)
-        for w in range(len(windows)):
-            if cached[slot, 0] == key and cached[slot, 1] - windows[w] <= when < cached[slot, 1]:
-                slide(sums[slot, w], cell, total, amount, at, at, at, at + 1)
-    return len(events), used
+                payload[at, column] = events[new, CELL + column]
+            for w in range(len(windows) if cached[slot, 0] == key else 0):
+                if cached[slot, 1] - windows[w] <= time[at] < cached[slot, 1]:
+                    slide(sums[slot, w], cell, total, amount, at, at, at, at + 1)
+        first = last
+    return first, used
 
 
 @numba.njit(cache=True, nogil=True)
@@ -167,11 +173,15 @@ def _match(
     count: int,
 ) -> Ints:
     result = np.zeros((count, len(windows), 2), np.int32)
-    first, last = _bounds(spans, time, key, now, windows[-1])
-    for event in range(first, last):
-        for column in range(traits.shape[1]):
-            slot = slots[traits[payload[event, 3], column]]
-            if slot:
-                for w in range(len(windows)):
-                    result[slot, w, payload[event, 0] & 1] += time[event] >= now - windows[w]
+    _, last = _bounds(spans, time, key, now, 0)
+    for w in range(len(windows)):  # Each window is the one before it, and the events it adds.
+        first, _ = _bounds(spans, time, key, now, windows[w])
+        for slot in range(count if w else 0):
+            result[slot, w, 0], result[slot, w, 1] = result[slot, w - 1, 0], result[slot, w - 1, 1]
+        for event in range(first, last):
+            tag, action = payload[event, 3], payload[event, 0] & 1
+            for column in range(traits.shape[1]):
+                result[slots[traits[tag, column]], w, action] += 1
+        last = first
+    result[0] = 0
     return result

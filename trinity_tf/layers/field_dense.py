@@ -25,5 +25,5 @@ class FieldDense(keras.layers.Layer):
 
     def call(self, fields: tf.Tensor) -> tf.Tensor:
         width = self.kernel.shape[0] * self.kernel.shape[1]
-        flat = tf.reshape(fields, [tf.shape(fields)[0], width])
+        flat = tf.reshape(fields, [-1, width])
         return flat @ tf.reshape(self.kernel, [width, self.units])

@@ -44,8 +44,8 @@ class Signals(keras.layers.Layer):
         self.by_scenario = np.eye(len(rates), dtype=np.float32)[scenario] * (scenario > 0)[:, None]
         self.by_card = np.eye(card.max() + 1, dtype=np.float32)[card] * (scenario > 0)[:, None]
         self.card_rates = self.by_card * self.rates[scenario, None]
-        self.item_sums = np.stack([np.ones_like(self.rates), self.rates])
-        self.item_sums[:, 0] = 0
+        weights = np.stack([np.ones_like(self.rates), self.rates]) * (np.arange(len(rates)) > 0)
+        self.item_sums = np.kron(weights[:, :, None], np.eye(_FIELDS, dtype=np.float32))
 
     def call(
         self,
@@ -61,34 +61,32 @@ class Signals(keras.layers.Layer):
         by_card, expected, by_scenario = tf.split(
             tf.einsum("ugf,gk->ukf", tensor, sums), [cards, cards, len(self.rates)], axis=1
         )
+        # Each scope is its counts [batch, window × action], and the same times the base rate.
         rate = tf.gather(self.rates, scenario)[:, None]
-        scopes = [_scope(_pick(by_card, owner, card), _pick(expected, owner, card))]
+        scopes = [(_pick(by_card, owner, card), _pick(expected, owner, card))]
         if self.all_card_types:
-            everywhere = _scope(tf.reduce_sum(by_card, axis=1), tf.reduce_sum(expected, axis=1))
-            scopes.append(tf.gather(everywhere, owner))
+            totals = (tf.gather(tf.reduce_sum(x, axis=1), owner) for x in (by_card, expected))
+            scopes.append((next(totals), next(totals)))
             here = _pick(by_scenario, owner, scenario)
         else:
             own = tf.gather(self.by_scenario.T, scenario) * tf.gather(self.by_card.T, card)
             here = tf.einsum("bgf,bg->bf", tf.gather(tensor, owner), own)
-        month = scopes[-1][:, -1]
-        usual = (month[:, 2:] + rate) / (month[:, :1] + 1)
+        usual = (scopes[-1][1][:, -2:-1] + rate) / (scopes[-1][0][:, -2:-1] + 1)
 
         width = len(self.rates) * _FIELDS
-        items = tf.reshape(item[:, :width], [-1, len(self.rates), _FIELDS])
-        totals = tf.einsum("bsf,ks->bkf", items, self.item_sums)
+        items, item_extras, pairs = tf.split(item, [width, _EXTRAS, -1], axis=1)
         known = tf.cast(scenario > 0, tf.float32)[:, None]
-        item_here = _pick(items, tf.range(tf.shape(scenario)[0]), scenario) * known
-        pairs = item[:, width + _EXTRAS :]
+        item_here = _pick(items, tf.range(tf.size(scenario)), scenario) * known
         scopes += [
-            _scope(here, here * rate),
-            _scope(totals[:, 0], totals[:, 1]),
-            _scope(item_here, item_here * rate),
-            _scope(pairs, pairs * usual),
+            (here, here * rate),
+            (items @ self.item_sums[0], items @ self.item_sums[1]),
+            (item_here, item_here * rate),
+            (pairs, pairs * usual),
         ]
-        extras = [item[:, width : width + _EXTRAS]]
+        extras = [item_extras]
         if self.all_card_types:
             extras.append(tf.gather(user[:, -_EXTRAS:], owner))
-        return tf.concat([*map(self._habits, extras), _lift(tf.concat(scopes, axis=1))], axis=1)
+        return tf.concat([*map(self._habits, extras), _lift(scopes)], axis=1)
 
     def _habits(self, extras: tf.Tensor) -> tf.Tensor:
         ages, timed, dwell = extras[:, :2], extras[:, 2], extras[:, 3] / 10
@@ -98,16 +96,13 @@ class Signals(keras.layers.Layer):
 
 
 def _pick(table: tf.Tensor, row: tf.Tensor, position: tf.Tensor) -> tf.Tensor:
-    return tf.gather(tf.reshape(table, [-1, _FIELDS]), row * table.shape[1] + position)
+    positions = table.shape[1:].num_elements() // _FIELDS
+    return tf.gather(tf.reshape(table, [-1, _FIELDS]), row * positions + position)
 
 
-def _scope(counts: tf.Tensor, at_base_rate: tf.Tensor) -> tf.Tensor:
-    """[batch, window × (view, click)] → [batch, window, (views, clicks, expected clicks)]."""
-    return tf.stack([counts[:, ::2], counts[:, 1::2], at_base_rate[:, ::2]], axis=2)
-
-
-def _lift(counts: tf.Tensor) -> tf.Tensor:
-    views, clicks, expected = tf.unstack(counts, 3, axis=2)
+def _lift(scopes: list[tuple[tf.Tensor, tf.Tensor]]) -> tf.Tensor:
+    counts, at_base_rate = (tf.concat(parts, axis=1) for parts in zip(*scopes, strict=True))
+    views, clicks, expected = counts[:, ::2], counts[:, 1::2], at_base_rate[:, ::2]
     # A late click can be in a window that its view has left, so clicks may exceed views.
     misses = (tf.nn.relu(views - clicks) + _PRIOR) / (views - expected + _PRIOR)
     lift = tf.math.log((clicks + _PRIOR) / (expected + _PRIOR) / misses)

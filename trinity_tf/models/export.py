@@ -22,7 +22,8 @@ def export(ranker: Ranker, folder: Path) -> Manifest:
     manifest = Manifest.of(ranker.spec)
     module = _Module(ranker, manifest)
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-    tf.saved_model.save(module, str(folder), module.signatures_by_name(), options)
+    with ranker.frozen():
+        tf.saved_model.save(module, str(folder), module.signatures_by_name(), options)
     (folder / MANIFEST_FILE).parent.mkdir(exist_ok=True)
     (folder / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
     return manifest
@@ -111,9 +112,8 @@ class _Module(tf.Module):
             _table(spec.scenarios, 1, 0),
             _table(spec.card_types, 1, 0),
         )
-        # Only the weights are tracked: saving the Keras layers would trace each one again.
-        self.weights = list(ranker.named_weights().values())
         self.description = manifest.model_dump_json()
+        # A closure, so that the Keras layers are not tracked, traced again and saved.
         self.score = lambda *encoded: ranker.heads(ranker.network(ranker.encoder(*encoded)))
 
     def signatures_by_name(self) -> dict[str, Any]:

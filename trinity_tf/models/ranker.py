@@ -1,6 +1,7 @@
 """A whole model: built from rows or from its parent, scored on tables, saved and loaded."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
@@ -89,7 +90,21 @@ class Ranker:
 
     def named_weights(self) -> dict[str, tf.Variable]:
         """Weights by their path through the layers, such as `extractor/gate/kernel`."""
-        return dict(_named_weights(self.network, ""))
+        return {path: vars(layer)[name] for path, layer, name in _weights(self.network, "")}
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Makes the weights constants, so that a graph traced meanwhile can fold them."""
+        places = [
+            (vars(layer), name, vars(layer)[name]) for _, layer, name in _weights(self.network, "")
+        ]
+        try:
+            for attributes, name, weight in places:
+                attributes[name] = tf.constant(weight.numpy())
+            yield
+        finally:
+            for attributes, name, weight in places:
+                attributes[name] = weight
 
     def _blocks(self, rows: pl.DataFrame) -> list[pl.DataFrame]:
         return list(rows.iter_slices(self._block_rows)) or [rows]
@@ -121,15 +136,18 @@ def _move_bins(
         layer.inherit(old.steps.numpy(), old_bins.numpy().T.astype(int))
 
 
-def _named_weights(layer: keras.layers.Layer, prefix: str) -> Iterator[tuple[str, tf.Variable]]:
+def _weights(
+    layer: keras.layers.Layer, prefix: str
+) -> Iterator[tuple[str, keras.layers.Layer, str]]:
+    """Each weight's path, its layer, and its attribute there."""
     for name, value in vars(layer).items():
         if name.startswith("_"):
             continue
         if isinstance(value, tf.Variable):
-            yield prefix + name, value
+            yield prefix + name, layer, name
         for child in value if isinstance(value, list) else [value]:
             if isinstance(child, keras.layers.Layer):
-                yield from _named_weights(child, f"{prefix}{child.name}/")
+                yield from _weights(child, f"{prefix}{child.name}/")
 
 
 def same_network(one: ModelConfig, other: ModelConfig) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 import grpc
 
-from trinity_tf.backend import tf
+from trinity_tf.backend import config_pb2, tf
 from trinity_tf.serving.protocol import MAX_ROWS, ServingError
 from trinity_tf.serving.requests import Inputs
 from trinity_tf.serving.warmup import read_warmup
@@ -44,10 +44,12 @@ class Servable:
         feeds, fetches = sorted(definition.inputs), sorted(outputs or definition.outputs)
         key = (signature, *fetches)
         if key not in self._calls:
-            self._calls[key] = self._session.make_callable(
-                [definition.outputs[name].name for name in fetches],
-                [definition.inputs[name].name for name in feeds],
+            # The public `make_callable` checks every feed again in Python, on each call.
+            options = config_pb2.CallableOptions(
+                feed=[definition.inputs[name].name for name in feeds],
+                fetch=[definition.outputs[name].name for name in fetches],
             )
+            self._calls[key] = self._session._make_callable_from_options(options)
         try:
             results = self._calls[key](*(inputs[name] for name in feeds))
         except tf.errors.InvalidArgumentError as error:
