@@ -95,10 +95,11 @@ def items_to_drop(candidates: Candidates, config: ExplorationConfig) -> Flags:
     drop = should_filter(c.p_satisfied, c.satisfied, c.impressions, *c.prior)
     drop &= in_exploration(c.impressions, config)
     user = zlib.crc32(c.user_id.encode())
-    for position in np.flatnonzero(drop):
-        # The multiplication mixes the bits; a CRC alone is linear in its input.
-        pair = zlib.crc32(c.item_ids[position].encode(), user) * 2654435761 % 2**32
-        drop[position] = pair >= config.unfiltered_share * 2**32
+    pairs = [zlib.crc32(c.item_ids[n].encode(), user) for n in np.flatnonzero(drop).tolist()]
+    # The multiplication mixes the bits; a CRC alone is linear in its input.
+    drop[drop] = (
+        np.array(pairs, np.uint32) * np.uint32(2654435761) >= config.unfiltered_share * 2**32
+    )
     missing = config.min_slate - (len(drop) - drop.sum())
     drop[np.flatnonzero(drop)[: max(missing, 0)]] = False
     return drop

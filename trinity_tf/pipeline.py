@@ -68,6 +68,8 @@ class Pipeline:
     ) -> None:
         self.data, self.folder, self.reports = data, RunFolder(root), reports
         self.config = load_config(config, data, self.folder.config())
+        if Path(data).expanduser().resolve() == self.folder.root.resolve():
+            raise InputError(f"{root}: is the log's own folder; give the run another")
 
     @cached_property
     def components(self) -> list[Component]:

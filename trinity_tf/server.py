@@ -76,7 +76,7 @@ class Server:
             ranking_pb2_grpc.add_RankingServicer_to_server(
                 RankingServicer(self.ranking, metrics), server
             )
-            start_upkeep(self.ranking, self.folder, config, self._health(server), stack)
+            start_upkeep(self.ranking, self.folder, config, self.seed, self._health(server), stack)
             reflection.enable_server_reflection(
                 [*names, health.SERVICE_NAME, reflection.SERVICE_NAME], server
             )

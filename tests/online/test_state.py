@@ -38,12 +38,12 @@ def test_replicas_see_each_others_events_at_once(store, state):
                 assert len(index.rows) == 100
 
 
-def test_a_store_is_seeded_once(store):
-    for name in "ab":
-        state = State(store, NEEDS)
-        state.seed([Batch([view(name, 0)], seeded=True)])
+def test_seeding_resumes_after_the_newest_event(store):
+    for days in (2, 4):
+        log, state = [view(f"e{days}{day}", day) for day in range(days)], State(store, NEEDS)
+        state.seed(lambda after, log=log: [Batch([e], seeded=True) for e in log if e.time > after])
     with state.current() as index:
-        assert list(index.rows) == ["a"]
+        assert list(index.rows) == ["e20", "e21", "e42", "e43"]
 
 
 def test_expiry_goes_by_event_time_and_saves_the_events_first(store, tmp_path):

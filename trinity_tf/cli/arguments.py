@@ -100,7 +100,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
         "--model-server", metavar="HOST:PORT", help="a TF Serving for Rank to score with"
     )
     serve.add_argument(
-        "--no-seed", action="store_true", help="start a new state empty, not from the log"
+        "--no-seed", action="store_true", help="don't add the run folder's events to the state"
     )
     serve.add_argument("--tls-cert", type=Path, metavar="FILE", help="a PEM certificate chain")
     serve.add_argument("--tls-key", type=Path, metavar="FILE", help="its private key")

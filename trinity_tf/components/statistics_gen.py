@@ -32,7 +32,10 @@ class StatisticsGen(Component):
 
     def run(self, context: Context, out: Path, events: Events, examples: Examples) -> Statistics:
         names = ["user_id", "item_id", "scenario", "card_type", "click", "duration_s"]
-        numbers = (pl.col(n).cast(pl.Float64, strict=False) for n in examples.numeric)
+        numbers = [pl.col(name).cast(pl.Float64, strict=False) for name in examples.numeric]
+        numbers = [
+            pl.when(x.cast(pl.Float32).is_finite()).then(x) for x in numbers
+        ]  # As the model.
         table = events.scan().select(*names, *numbers, *examples.categorical)
         rows = _sample(table, events.rows + events.late_rows, _MAX_ROWS)
         result = statistics_pb2.DatasetFeatureStatisticsList()

@@ -24,18 +24,20 @@ _SEED_ROWS = 5000
 _ATTRIBUTES = ("user_attributes", "item_attributes")
 
 
-def seed_batches(folder: RunFolder) -> Iterator[Batch]:
-    """The run folder's events that a window can still reach."""
-    stored, days = all_events(folder), folder.days()
+def seed_batches(folder: RunFolder, after: int) -> Iterator[Batch]:
+    """The run folder's events that are later than `after`, and that a window can still reach."""
+    stored = {day: e for day, e in all_events(folder).items() if (e.last_instant_ns or 0) > after}
     names = {name for events in stored.values() for name in events.scan().collect_schema()}
-    rows = readable(recent_events(stored, [days[-1].day] if days else [], names))
-    rows = rows.sort("timestamp", maintain_order=True)
-    # The same rows get the same ids, so seeding again after a crash adds nothing twice.
-    nth = pl.int_range(pl.len()).over("timestamp")
+    rows = readable(recent_events(stored, sorted(stored)[-1:], names))
+    time = pl.col("timestamp").to_physical()
+    rows = rows.filter(time > after).sort("timestamp", maintain_order=True)
+    # The same rows get the same ids, so replicas that seed at once add nothing twice.
     made_up = pl.concat_str(
-        pl.lit(ANONYMOUS), pl.col("timestamp").to_physical(), nth, separator=" "
+        pl.lit(ANONYMOUS), time, pl.int_range(pl.len()).over(time), separator=" "
     )
-    for part in rows.with_columns(pl.coalesce("event_id", made_up)).iter_slices(_SEED_ROWS):
+    rows = rows.with_columns(pl.coalesce("event_id", made_up))
+    # An instant is never split, so that seeding can resume after the newest event.
+    for _, part in rows.group_by(time.rank("min") // _SEED_ROWS, maintain_order=True):
         yield as_batch(part, seeded=True)
 
 
@@ -134,7 +136,8 @@ def _merge(rows: pl.DataFrame, out: Path, day: dt.date) -> None:
         if path.exists()
         else rows.clear()
     )
-    rows = concat([rows, old]).unique("event_id", keep="first").sort("timestamp", "event_id")
+    rows = concat([rows, old]).sort("click", descending=True, maintain_order=True)
+    rows = rows.unique("event_id", keep="first").sort("timestamp", "event_id")
     if not rows.equals(old):
         with atomic.staged(path) as stage:
             rows.write_parquet(stage)

@@ -90,16 +90,15 @@ def read_audience(request: Any) -> dict[str, Any]:
 
 def rank_response(ranked: Ranked, with_counts: bool) -> Any:
     response, kept = ranking_pb2.RankResponse(model_version=ranked.version), ~ranked.dropped
-    response.slate.item_ids.extend(np.array(ranked.item_ids, object)[kept].tolist())
+    ids = np.array(ranked.item_ids, object)
+    response.slate.item_ids.extend(ids[kept].tolist())
     for name, values in (ranked.outputs | {"exploring": ranked.exploring}).items():
         getattr(response.slate, name).extend(values[kept].tolist())
-    for position in np.flatnonzero(ranked.dropped).tolist():
-        response.dropped.add(
-            item_id=ranked.item_ids[position],
-            p_satisfied=ranked.outputs["p_satisfied"][position],
-            mean=ranked.mean[position],
-            deviation=ranked.deviation[position],
-        )
+    numbers = ranked.outputs["p_satisfied"], ranked.mean, ranked.deviation
+    for item_id, p, mean, deviation in zip(
+        *(x[ranked.dropped].tolist() for x in (ids, *numbers)), strict=True
+    ):
+        response.dropped.add(item_id=item_id, p_satisfied=p, mean=mean, deviation=deviation)
     features = ranked.features
     for item_id, row in zip(ranked.item_ids, ranked.order, strict=True) if with_counts else ():
         counts = [*features.user_counts.tolist(), *features.item_counts[row].tolist()]

@@ -9,7 +9,7 @@ from trinity_tf.errors import UnavailableError
 from trinity_tf.features.counter import HISTORY_NS
 from trinity_tf.online.batches import Batch
 from trinity_tf.online.index import Index, Needs
-from trinity_tf.online.stores import BEGINNING, Entry, Store, entries
+from trinity_tf.online.stores import BEGINNING, Entry, Position, Store, entries
 
 # How far `as_of` may lie before the newest event with every window still whole.
 SLACK_NS = 2 * 86_400 * 10**9
@@ -27,12 +27,15 @@ class State:
         self._index, self._position, self._expired_rows = Index(needs), BEGINNING, 0
         self.rebuild(needs)
 
-    def seed(self, batches: Iterable[Batch]) -> None:
-        """Fills a store that has never been seeded."""
-        if not self.store.is_seeded():
-            for batch in batches:
-                self.append(batch)
-            self.store.mark_seeded()
+    def seed(self, batches_after: Callable[[int], Iterable[Batch]]) -> None:
+        """Adds only what is later than the newest event, so nothing recorded comes in twice."""
+        for batch in batches_after(self.newest()):
+            self.append(batch)
+            self.newest()  # Indexes it now, so that no request has to catch up with all of them.
+
+    def newest(self) -> int:
+        with self.current() as index:
+            return index.newest
 
     def append(self, batch: Batch) -> None:
         ends = (o.click_time + int((o.duration_s or 0) * 1e9) for o in batch.outcomes)
@@ -47,23 +50,15 @@ class State:
         with self._reaching_the_store():
             fresh = list(entries(self.store, self._position))
         with self._lock:
-            for entry in fresh:
-                if entry.position > self._position:
-                    self._index.apply(Batch.decode(entry.data))
-                    self._position = entry.position
-            self._index.flush()
+            self._position = _apply(self._index, self._position, fresh)
             yield self._index
 
     def rebuild(self, needs: Needs) -> None:
         """Reads the whole store into a new index, while the old one keeps answering."""
-        index, position = Index(needs), BEGINNING
-        for entry in entries(self.store):
-            index.apply(Batch.decode(entry.data))
-            position = entry.position
-            if index.is_full:
-                index.flush()
-        index.flush()
-        with self._lock:
+        index = Index(needs)
+        position = _apply(index, BEGINNING, entries(self.store))
+        with self._lock:  # It must not be behind the old one, or a reader would skip the gap.
+            position = _apply(index, position, entries(self.store, position))
             self._index, self._position, self._expired_rows = index, position, 0
 
     def batches(self) -> Iterator[Batch]:
@@ -94,3 +89,14 @@ class State:
         except UnavailableError as error:
             self._failure = time.monotonic() + _PAUSE_S, error
             raise
+
+
+def _apply(index: Index, position: Position, fresh: Iterable[Entry]) -> Position:
+    for entry in fresh:
+        if entry.position > position:
+            index.apply(Batch.decode(entry.data))
+            position = entry.position
+            if index.is_full:
+                index.flush()
+    index.flush()
+    return position

@@ -36,10 +36,6 @@ class Store(Protocol):
 
     def trim(self, through: Position) -> None: ...
 
-    def is_seeded(self) -> bool: ...
-
-    def mark_seeded(self) -> None: ...
-
     def close(self) -> None: ...
 
 
@@ -64,7 +60,6 @@ class SqliteStore:
         self._run(self._writer, "PRAGMA synchronous = FULL")
         columns = "position INTEGER PRIMARY KEY AUTOINCREMENT, latest INTEGER, data BLOB"
         self._run(self._writer, f"CREATE TABLE IF NOT EXISTS batches ({columns})")
-        self._run(self._writer, "CREATE TABLE IF NOT EXISTS marks (name TEXT PRIMARY KEY)")
 
     def append(self, latest: int, data: bytes) -> None:
         self._run(self._writer, "INSERT INTO batches (latest, data) VALUES (?, ?)", latest, data)
@@ -77,12 +72,6 @@ class SqliteStore:
 
     def trim(self, through: Position) -> None:
         self._run(self._writer, "DELETE FROM batches WHERE position <= ?", through[0])
-
-    def is_seeded(self) -> bool:
-        return bool(self._run(self._reader, "SELECT 1 FROM marks WHERE name = 'seeded'"))
-
-    def mark_seeded(self) -> None:
-        self._run(self._writer, "INSERT OR IGNORE INTO marks VALUES ('seeded')")
 
     def close(self) -> None:
         for _, connection in (self._reader, self._writer):
@@ -102,7 +91,7 @@ class SqliteStore:
 class RedisStore:
     """A stream. Redis needs `appendonly yes` and `appendfsync always` to survive a crash."""
 
-    _STREAM, _SEEDED = "trinity:batches", "trinity:seeded"
+    _STREAM = "trinity:batches"
 
     def __init__(self, url: str) -> None:
         timeouts = dict.fromkeys(("socket_timeout", "socket_connect_timeout"), _TIMEOUT_S)
@@ -128,12 +117,6 @@ class RedisStore:
         self._run(
             "execute_command", "XTRIM", self._STREAM, "MINID", f"{through[0]}-{through[1] + 1}"
         )
-
-    def is_seeded(self) -> bool:
-        return bool(self._run("exists", self._SEEDED))
-
-    def mark_seeded(self) -> None:
-        self._run("set", self._SEEDED, 1)
 
     def close(self) -> None:
         self._redis.close()

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 from trinity_tf import atomic
@@ -32,7 +33,8 @@ def open_service(
     store = open_store(state or folder.online_state)
     stack.callback(store.close)
     service = RankingService(store, scorer, config.exploration)
-    service.state.seed(seed_batches(folder) if seed else ())
+    if seed:
+        service.state.seed(partial(seed_batches, folder))
     service.fit_priors()
     service.rank("-", "-", ["-"])  # Loads the compiled kernels before the first real request.
     return service
@@ -50,17 +52,22 @@ def start_upkeep(
     service: RankingService,
     folder: RunFolder,
     config: Config,
+    seed: bool,
     report: Callable[[Exception | None], None],
     stack: ExitStack,
 ) -> None:
     """Until `stack` closes, calls `report` each second with what is wrong, or with None."""
-    stopped = threading.Event()
+    stopped, seeded_days = threading.Event(), 0
 
     def write_snapshot() -> None:
         with suppress(OSError):  # A report must not take the service down.
             atomic.write_text(folder.exploration, take_snapshot(service).model_dump_json())
 
     def refit() -> None:
+        nonlocal seeded_days
+        if seed and (days := len(folder.days())) != seeded_days:
+            service.state.seed(partial(seed_batches, folder))
+            seeded_days = days
         service.fit_priors()
         write_snapshot()
 

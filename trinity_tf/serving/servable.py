@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import grpc
+import numpy as np
 
 from trinity_tf.backend import config_pb2, tf
 from trinity_tf.serving.protocol import MAX_ROWS, ServingError
@@ -30,7 +31,7 @@ class Servable:
                 self._session, [tf.saved_model.SERVING], str(folder)
             )
         self.signatures = dict(graph.signature_def)
-        self._calls: dict[tuple[str, ...], Any] = {}
+        self._calls: dict[tuple[str, ...], _Call] = {}
         for signature, inputs in read_warmup(folder) if warm_up else ():
             self.predict(signature, inputs)
 
@@ -39,43 +40,55 @@ class Servable:
         if signature not in self.signatures:
             message = f'Serving signature key "{signature}" not found.'
             raise ServingError(message, grpc.StatusCode.FAILED_PRECONDITION)
-        definition = self.signatures[signature]
-        _check(definition, inputs, outputs)
-        feeds, fetches = sorted(definition.inputs), sorted(outputs or definition.outputs)
-        key = (signature, *fetches)
+        key = (signature, *sorted(outputs))
         if key not in self._calls:
-            # The public `make_callable` checks every feed again in Python, on each call.
-            options = config_pb2.CallableOptions(
-                feed=[definition.inputs[name].name for name in feeds],
-                fetch=[definition.outputs[name].name for name in fetches],
+            self._calls[key] = _Call(self._session, self.signatures[signature], outputs)
+        return self._calls[key](inputs)
+
+
+class _Call:
+    """One signature and choice of outputs, with all that can be prepared ahead of a request."""
+
+    def __init__(self, session: Any, definition: Any, outputs: Sequence[str]) -> None:
+        self._outputs = sorted(outputs or definition.outputs)
+        if len(set(outputs)) < len(outputs) or set(outputs) - set(definition.outputs):
+            raise ServingError(
+                f"output_filter must be distinct names among {sorted(definition.outputs)}"
             )
-            self._calls[key] = self._session._make_callable_from_options(options)
+        self._inputs = {
+            name: (np.dtype(tf.as_dtype(info.dtype).as_numpy_dtype), len(info.tensor_shape.dim))
+            for name, info in definition.inputs.items()
+        }
+        options = config_pb2.CallableOptions(
+            feed=[definition.inputs[name].name for name in self._inputs],
+            fetch=[definition.outputs[name].name for name in self._outputs],
+        )
+        # The public `make_callable` checks every feed again in Python, on each call.
+        self._run = session._make_callable_from_options(options)
+
+    def __call__(self, inputs: Inputs) -> Inputs:
+        self._check(inputs)
         try:
-            results = self._calls[key](*(inputs[name] for name in feeds))
+            results = self._run(*(inputs[name] for name in self._inputs))
         except tf.errors.InvalidArgumentError as error:
             cause = re.search(r"assertion failed: \[(.*)\]", error.message)
             raise ServingError(cause[1] if cause else "the inputs' shapes do not agree") from error
-        return dict(zip(fetches, results, strict=True))
+        return dict(zip(self._outputs, results, strict=True))
 
-
-def _check(definition: Any, inputs: Inputs, outputs: Sequence[str]) -> None:
-    if (sent := set(inputs)) != (wanted := set(definition.inputs)):
-        raise ServingError(
-            f"inputs do not match the signature. Sent extra: {sorted(sent - wanted)}. "
-            f"Missing but required: {sorted(wanted - sent)}."
-        )
-    for name, info in definition.inputs.items():
-        array, dtype, rank = inputs[name], tf.as_dtype(info.dtype), len(info.tensor_shape.dim)
-        if array.dtype != dtype.as_numpy_dtype or array.ndim != rank:
+    def _check(self, inputs: Inputs) -> None:
+        if (sent := inputs.keys()) != (wanted := self._inputs.keys()):
             raise ServingError(
-                f"input {name} must be {dtype.name} with {rank} dimensions, "
-                f"not {array.dtype} with shape {list(array.shape)}"
+                f"inputs do not match the signature. Sent extra: {sorted(sent - wanted)}. "
+                f"Missing but required: {sorted(wanted - sent)}."
             )
-        # Text of one or two dimensions has a row each; a list of values has one dimension more.
-        per_row = array.shape[:-1] if name.endswith(("counts", "attributes")) else array.shape
-        if math.prod(max(size, 1) for size in per_row) > MAX_ROWS:
-            raise ServingError(f"input {name} has more than {MAX_ROWS:,} rows or candidates")
-    if len(set(outputs)) < len(outputs) or set(outputs) - set(definition.outputs):
-        raise ServingError(
-            f"output_filter must be distinct names among {sorted(definition.outputs)}"
-        )
+        for name, (dtype, rank) in self._inputs.items():
+            array = inputs[name]
+            if array.dtype != dtype or array.ndim != rank:
+                raise ServingError(
+                    f"input {name} must be {tf.as_dtype(dtype).name} with {rank} dimensions, "
+                    f"not {array.dtype} with shape {list(array.shape)}"
+                )
+            # Text of one or two dimensions has a row each; a list of values has one more.
+            per_row = array.shape[:-1] if name.endswith(("counts", "attributes")) else array.shape
+            if max(math.prod(per_row), *per_row) > MAX_ROWS:
+                raise ServingError(f"input {name} has more than {MAX_ROWS:,} rows or candidates")
