@@ -94,24 +94,16 @@ class Pipeline:
         last = as_date(until, "until") if until else last_complete_day(self.config.log)
         with folder.locked():
             folder.set_config(self.config)
-            inbox, history = Inbox(folder.root, self.config.log), folder.days()
-            received = inbox.receive(files, lambda path: listener.working(f"reading {path.name}"))
-            if ignored := dict.fromkeys(n for source in received for n in source.ignored_columns):
-                listener.noted(f"Ignored columns: {', '.join(ignored)}.")
-            pieces, done = inbox.pieces(files), len(history)
-            if not pieces and not history:
-                raise InputError(f"{self.data}: the log has no rows")
-            days = _days_to_do([p.day for p in pieces if p.day <= last], history)
+            history = folder.days()
+            pieces, done = self._receive(files, listener, is_first=not history), len(history)
+            days = _days_to_do([piece.day for piece in pieces if piece.day <= last], history)
             listener.planned(days)
             if days and history:
                 repair(wire(self.components), folder, self.config, files, listener.noted)
             try:
                 for day in days:
-                    due = (
-                        [p for p in pieces if p.day <= day]
-                        if day in {p.day for p in pieces}
-                        else []
-                    )
+                    has_rows = any(piece.day == day for piece in pieces)
+                    due = [piece for piece in pieces if has_rows and piece.day <= day]
                     history.append(self._run_day(day, due, history, listener))
                     folder.commit(history[-1])
                     for piece in due:
@@ -123,11 +115,23 @@ class Pipeline:
                 if self.reports and history:
                     listener.working("writing reports")
                     refresh_site(folder)
-            if not until and (waiting := [piece.day for piece in pieces if piece.day > last]):
-                listener.noted(
-                    f"{waiting[0]} is not complete yet, so its rows wait for a later run."
-                )
+        if pieces and history and pieces[0].day <= history[-1].day:
+            listener.noted("Any new rows of days already processed will join the next day.")
+        if pieces and not until and pieces[-1].day > last:
+            listener.noted(f"Rows after {last} wait until their day is complete.")
         return history[done:]
+
+    def _receive(self, files: list[Path], listener: Listener, is_first: bool) -> list[Piece]:
+        inbox = Inbox(self.folder.root, self.config.log)
+        received = inbox.receive(files, lambda path: listener.working(f"reading {path.name}"))
+        pieces = inbox.pieces(files)
+        # A log with no sound row at all needs a config, not every one of its days blocked.
+        if is_first and all(piece.source.fault_throughout for piece in pieces):
+            no_rows = f"{self.data}: the log has no rows"
+            raise InputError(pieces[0].source.fault_throughout if pieces else no_rows)
+        if ignored := dict.fromkeys(name for source in received for name in source.ignored_columns):
+            listener.noted(f"Ignored columns: {', '.join(ignored)}.")
+        return pieces
 
     def _run_day(
         self, day: dt.date, pieces: list[Piece], history: list[DayRecord], listener: Listener

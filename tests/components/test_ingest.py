@@ -75,9 +75,21 @@ def test_a_scenario_in_another_letter_case_is_pointed_out(tmp_path):
     assert "'Home' and 'home' differ only in letter case" in untrained(tmp_path).run()[1].notes[0]
 
 
-def test_a_corrected_day_replaces_the_blocked_one(tmp_path):
+def test_a_first_run_that_needs_a_config_spends_no_day(tmp_path):
+    write_day(tmp_path / "log", 0, make_day(0).rename({"user_id": "uid"}))
+    with pytest.raises(InputError, match="no column user_id"):
+        untrained(tmp_path).run()
+    assert outcomes(untrained(tmp_path, Config(log={"columns": {"user_id": "uid"}})).run()) == [
+        "promoted"
+    ]
+
+
+@pytest.mark.parametrize(
+    "damage", [{"click": 0}, {"user_id": pl.when(pl.int_range(pl.len()) > 50).then("user_id")}]
+)
+def test_a_corrected_day_replaces_the_blocked_one(tmp_path, damage):
     write_days(tmp_path / "log", 1)
-    write_day(tmp_path / "log", 1, make_day(1).with_columns(click=0))
+    write_day(tmp_path / "log", 1, make_day(1).with_columns(**damage))
     pipeline = untrained(tmp_path)
     assert outcomes(pipeline.run()) == ["promoted", "blocked"]
     write_days(tmp_path / "log", 4)

@@ -111,16 +111,20 @@ def _late_rows(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, list
     for (day,), arrived in rows.partition_by(DAY, as_dict=True).items():
         old = stored.filter(pl.col(DAY) == day)
         new = unmatched(arrived, old)
-        if day in blocked and _changed(arrived, old) > new.height:
+        if day in blocked and _is_correction(arrived, old, arrived.height - new.height):
             repaired.append(day)
             new = concat([arrived, unmatched(old.filter(pl.col(FAULT).is_null()), arrived)])
         parts.append(new)
     return concat(parts), sorted(repaired)
 
 
-def _changed(arrived: pl.DataFrame, old: pl.DataFrame) -> int:
-    old = concat([arrived.clear(), old])
-    return unmatched(arrived, old, [name for name in arrived.columns if name != FAULT]).height
+def _is_correction(arrived: pl.DataFrame, old: pl.DataFrame, matched: int) -> bool:
+    """Whether stored rows have come again with other values, or without the faulty ones."""
+    if old[FAULT].count() and not arrived[FAULT].count() and matched > old.height / 2:
+        return True
+    names = [name for name in arrived.columns if name != FAULT]
+    identical = arrived.height - unmatched(arrived, concat([arrived.clear(), old]), names).height
+    return identical < matched
 
 
 def _within_limits(rows: pl.DataFrame, recent: list[Events]) -> pl.DataFrame:

@@ -51,8 +51,10 @@ class Surface:
         self.rows = dict(zip(self.days, preset.rows * share * growth / growth.sum(), strict=True))
 
         rng = np.random.default_rng(self.seed)
-        pilot = [self._show(day, _PILOT_ROWS * rows / sum(self.rows.values()), rng)
-                 for day, rows in self.rows.items()]  # fmt: skip
+        pilot = [
+            self._show(day, _PILOT_ROWS * rows / sum(self.rows.values()), rng)
+            for day, rows in self.rows.items()
+        ]
         appeal = np.concatenate([world.appeal(s.user, s.item, s.time) for s in pilot])
         rate = preset.copilot_rate if self.is_copilot else preset.classic_rate
         self.offset = brentq(lambda offset: expit(appeal + offset).mean() - rate, -30, 30)

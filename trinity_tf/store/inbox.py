@@ -44,6 +44,7 @@ class Source(Record):
     stamp: str
     ignored_columns: list[str]
     unreadable: str | None = None
+    fault_throughout: str | None = None  # The first fault, if no row is sound.
 
 
 class Piece(Record):
@@ -74,7 +75,13 @@ class Inbox:
             rows, unreadable = self._read(path)
             kept = [*EVENT_SCHEMA, *columns.attributes(rows.columns, self._config)]
             ignored = [name for name in rows.columns if name not in kept]
-            source = Source(path=path, stamp=stamp, ignored_columns=ignored, unreadable=unreadable)
+            source = Source(
+                path=path,
+                stamp=stamp,
+                ignored_columns=ignored,
+                unreadable=unreadable,
+                fault_throughout=rows[FAULT][0] if rows[FAULT].count() == rows.height > 0 else None,
+            )
             rows = pl.concat([EVENT_SCHEMA.to_frame(), rows.drop(ignored)], how="diagonal")
             rows = rows.with_columns(as_text(rows[name]) for name in kept[len(EVENT_SCHEMA) :])
             known.unlink(missing_ok=True)
