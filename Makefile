@@ -18,7 +18,7 @@ demo: install
 	$(VENV)/bin/trinity demo
 
 test: install
-	$(VENV)/bin/pytest
+	$(VENV)/bin/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(VENV)/bin/ruff check .
