@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import io
 import os
 import sys
 from contextlib import suppress
@@ -17,6 +18,8 @@ INTERRUPTED = 130
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal need not know μ or a user's alphabet.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app.run(execute, flags_parser=parse)
     except SystemExit as stop:
