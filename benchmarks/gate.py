@@ -42,10 +42,6 @@ class Trial:
         self.rng = np.random.default_rng(0)
 
     def run(self) -> "Trial":
-        from trinity_tf.replaying import score_days
-        from trinity_tf.store.folder import RunFolder
-        from trinity_tf.store.inbox import DAY
-
         atomic.remove(self.folder)
         days = list(self.log.days)
         trial_days = days[_WARM_UP_DAYS:][-_TRIAL_DAYS:]
@@ -57,10 +53,18 @@ class Trial:
             record = self._run("clean", {day: self.log.days[day]})[0]
             if day in trial_days:
                 self._count(self.mode, "clean", record.outcome == "promoted")
+        return self.finished(trial_days[0])
+
+    def finished(self, first: dt.date) -> "Trial":
+        """Scores the clean run, and lets go of the log."""
+        from trinity_tf.replaying import score_days
+        from trinity_tf.store.folder import RunFolder
+        from trinity_tf.store.inbox import DAY
+
         events = pl.concat(
             rows.with_columns(pl.lit(d).alias(DAY)) for d, rows in self.log.days.items()
         )
-        rows = score_days(RunFolder(self.folder / "clean"), events, trial_days[0])
+        rows = score_days(RunFolder(self.folder / "clean"), events, first)
         self.auc = np.mean(
             [
                 metrics.auc(metrics.Scored.of(r["click"], r["p_click"], r["user_id"])).value
@@ -83,9 +87,9 @@ class Trial:
 
     def _shift(self, days: list[dt.date], factor: float) -> int | None:
         """On which day of a lasting change in every click rate a model is first promoted."""
-        shifted = {}
+        shifted, rng = {}, np.random.default_rng(1)
         for day in days:
-            rows, draw = self.log.days[day], pl.lit(self.rng.random(self.log.days[day].height))
+            rows, draw = self.log.days[day], pl.lit(rng.random(self.log.days[day].height))
             click, rate = pl.col("click"), pl.col("click").mean().over("scenario")
             gained = draw < (factor - 1) * rate / (1 - rate)
             changed = (click == 1) & (draw < factor) | gained
@@ -127,15 +131,17 @@ def main() -> None:
     small = {"rows": 120_000, "days": 11, "volatile_days": ()}
     logs += [simulated_log("demo", seed, **small) for seed in range(arguments.seeds)]
     jobs = [(Trial(log, mode),) for mode in ("paper", "default", "off") for log in logs]
-    trials = in_parallel(Trial.run, jobs)
+    report(in_parallel(Trial.run, jobs))
 
+
+def report(trials: list[Trial]) -> None:
     counts = sum((trial.counts for trial in trials), Counter())
     rows = (
         [kind, *(f"{counts[m, kind, 'promoted']} of {counts[m, kind, 'days']}" for m in MODES)]
         for kind in (*FAULTS, DIVERGED, "clean")
     )
     print_table("Days promoted", ["Day", *MODES.values()], rows)
-    by_log = {log.name: {t.mode: t for t in trials if t.name == log.name} for log in logs}
+    by_log = {one.name: {t.mode: t for t in trials if t.name == one.name} for one in trials}
     rows = ([name, *(f"{by_mode[m].auc:.4f}" for m in MODES)] for name, by_mode in by_log.items())
     print_table("Mean next-day AUC on the clean logs", ["Log", *MODES.values()], rows)
     rows = ([name, *by_mode["default"].adoptions] for name, by_mode in by_log.items())

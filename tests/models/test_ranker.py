@@ -64,6 +64,11 @@ def test_a_row_scores_the_same_alone_as_in_a_batch(before_launch, days):
     assert before_launch.predict(days[2][17])["p_click"][0] == pytest.approx(together[17], rel=1e-5)
 
 
+def test_a_category_may_come_as_a_number(before_launch, days):
+    number, text = (days[1].head(5).with_columns(item_topic=pl.lit(value)) for value in (7, "7"))
+    assert before_launch.predict(number).equals(before_launch.predict(text))
+
+
 def test_growing_keeps_what_was_learned(before_launch, days):
     rows = pl.concat(days[:3]).with_columns(user_tier=pl.lit("gold"))
     grown = Ranker.fit_shape(

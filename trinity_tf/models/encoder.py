@@ -11,6 +11,7 @@ from trinity_tf.features.cells import ACTIONS, USER_EXTRAS, WINDOWS
 from trinity_tf.features.kernel import transposed
 from trinity_tf.layers.bins import BinEdges, EqualFrequencyBins
 from trinity_tf.layers.signals import Signals
+from trinity_tf.logs.values import as_text
 from trinity_tf.models.spec import Side, Spec
 from trinity_tf.variants import VARIANTS
 
@@ -139,7 +140,9 @@ def _by_field(side: Side) -> dict[str, tuple[list[str], list[int]]]:
 
 
 def _text(rows: pl.DataFrame, name: str) -> pl.Series:
-    return rows.get_column(name, default=pl.repeat(None, rows.height, dtype=pl.String, eager=True))
+    if name not in rows.columns:
+        return pl.repeat(None, rows.height, dtype=pl.String, eager=True)
+    return rows[name] if rows[name].dtype == pl.String else as_text(rows[name])
 
 
 def _counts(rows: pl.DataFrame, names: list[str]) -> Any:
