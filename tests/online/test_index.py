@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.features.test_counter import SECOND, brute_force, rows
-from trinity_tf.features.kernel import build_timeline, window_sums
+from trinity_tf.features.kernel import build_timeline, window_ages, window_bounds, window_sums
 from trinity_tf.features.live import LiveTimeline
 from trinity_tf.online.batches import Batch, Impression, Outcome
 from trinity_tf.online.catalog import ItemDetails
@@ -67,9 +67,11 @@ def test_a_growing_timeline_agrees_with_the_batch_kernel():
     for part in np.array_split(events, 7):
         live.add(part)
         live.sums(keys, rng.integers(1000))
-    expected = window_sums(
-        build_timeline(40, 4, *events.T[:5].copy()), keys, np.full(40, 700), windows
+    timeline, now = (
+        build_timeline(40, 4, *events.T[:2].copy(), events[:, 2:5].copy()),
+        np.full(40, 700),
     )
+    bounds = window_bounds(timeline, keys, now, windows)
     sums, ages = live.sums(keys, 700)
-    assert (sums.reshape(40, -1) == expected[0]).all()
-    assert (ages == expected[1]).all()
+    assert (sums.reshape(40, -1) == window_sums(timeline, bounds).T).all()
+    assert (ages == window_ages(timeline, bounds, now).T).all()

@@ -94,12 +94,15 @@ class Layout:
         return [*self.tensor_cells, *USER_EXTRAS]
 
     @property
-    def item_cells(self) -> list[str]:
+    def own_item_cells(self) -> list[str]:
         tensor = [
             item_cell(window, scenario, action)
             for window in WINDOWS
             for scenario in (*self.scenarios, None)
             for action in ACTIONS
         ]
-        crosses = [name for attribute in self.crosses for name in cross_cells(attribute)]
-        return [*tensor, *ITEM_EXTRAS, *PAIR_CELLS, *crosses]
+        return [*tensor, *ITEM_EXTRAS]
+
+    @property
+    def pair_cells(self) -> list[str]:
+        return [*PAIR_CELLS, *(name for cross in self.crosses for name in cross_cells(cross))]

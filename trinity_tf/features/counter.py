@@ -1,6 +1,6 @@
 """Point-in-time counts for a log's rows. A window is `[t - w, t)`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,8 @@ from trinity_tf.features.kernel import (
     Ints,
     Timeline,
     build_timeline,
-    transposed,
+    window_ages,
+    window_bounds,
     window_sums,
 )
 from trinity_tf.logs.columns import DEFAULT_CARD_TYPE
@@ -24,6 +25,10 @@ WINDOWS_NS = np.array(list(WINDOWS.values())) * _SECOND
 _BLOCK_CELLS = 2**23  # Counts per block: 32 MB.
 
 HISTORY_NS = int(WINDOWS_NS[-1])
+KEYS = ("user_id", "item_id")
+
+# Given some of the rows being counted, numbered from the first of them, returns [count, row].
+_Part = Callable[[slice], Ints]
 
 
 def with_card_type(log: pl.DataFrame) -> pl.DataFrame:
@@ -33,10 +38,9 @@ def with_card_type(log: pl.DataFrame) -> pl.DataFrame:
 
 
 def layout_of(events: pl.DataFrame, crosses: Sequence[str] = ()) -> Layout:
-    events = with_card_type(events)
-    return Layout(
-        sorted(events["scenario"].unique()), sorted(events["card_type"].unique()), crosses
-    )
+    labels = pl.col("scenario", "card_type").unique().sort().implode()
+    scenarios, card_types = with_card_type(events).select(labels).row(0)
+    return Layout(scenarios, card_types, crosses)
 
 
 def whole_seconds(ages: Ints) -> Ints:
@@ -60,69 +64,89 @@ class Counter:
         self.events, self.layout = with_card_type(events), layout
         self._time = events["timestamp"].to_physical().to_numpy()
         self._clicked = (self._optional("click", pl.Int8) == 1).arg_true().to_numpy()
-        click_time = self._optional("click_timestamp", events["timestamp"].dtype)
-        click_time = click_time.fill_null(events["timestamp"]).gather(self._clicked)
-        self._click_time = click_time.to_physical().to_numpy()
+        self._click_time = self._time[self._clicked]
+        if "click_timestamp" in events.columns:
+            given = events["click_timestamp"].gather(self._clicked).to_physical()
+            self._click_time = given.fill_null(pl.Series(self._click_time)).to_numpy()
         self._scenario = self._position("scenario", layout.scenarios)
-        self._user = _Keys(events["user_id"])
 
     def tensor(self) -> Iterator[pl.DataFrame]:
         """Yields the rows, in blocks, with the user tensor's columns added."""
-        names = self.layout.tensor_cells
-        for rows in self._blocks(0, None, len(names)):
-            yield self._table(rows, names, [self._sums(self._user_timeline, self._user, rows)[0]])
+        rows = slice(0, self.events.height)
+        parts = [self._sums(self._user_timeline, self._user, rows)]
+        return self._blocks(rows, self.layout.tensor_cells, parts)
 
-    def features(self, start: int = 0, stop: int | None = None) -> Iterator[pl.DataFrame]:
-        """Yields rows `start:stop`, in blocks, with every count that the model takes."""
-        names = self.layout.user_cells + self.layout.item_cells
-        sides, pairs = self._feature_timelines
-        for rows in self._blocks(start, stop, len(names)):
-            parts = []
-            for keys, actions, timed in sides:
-                sums, ages = self._sums(actions, keys, rows)
-                parts += [
-                    sums,
-                    whole_seconds(ages),
-                    self._sums(timed, keys, rows, WINDOWS_NS[-1:])[0],
-                ]
-            for keys, actions, windows in pairs:
-                parts.append(self._sums(actions, keys, rows, windows)[0] * keys.known[rows, None])
-            yield self._table(rows, names, parts)
+    def features(
+        self, start: int = 0, stop: int | None = None, keys: Sequence[str] = KEYS
+    ) -> Iterator[pl.DataFrame]:
+        """Yields rows `start:stop`, in blocks, with every count that the model takes.
 
-    @cached_property
-    def _feature_timelines(
-        self,
-    ) -> tuple[list[tuple["_Keys", Timeline, Timeline]], list[tuple["_Keys", Timeline, Ints]]]:
-        item, scenarios = _Keys(self.events["item_id"]), len(self.layout.scenarios)
-        item_actions = self._actions(item, self._scenario, scenarios, scenarios + 1)
-        sides = [(self._user, self._user_timeline), (item, item_actions)]
-        pairs = [(self._user.paired(item), WINDOWS_NS)]
-        for name in self.layout.crosses:
-            values = _Keys(as_text(self._optional(name, pl.String)))
-            pairs.append((self._user.paired(values), WINDOWS_NS[-1:]))
-        return (
-            [(keys, actions, self._dwell(keys)) for keys, actions in sides],
-            [(keys, self._actions(keys, 0, 0, 1), windows) for keys, windows in pairs],
-        )
+        With one of the two `keys`, the counts are those that need only that key's own events.
+        """
+        rows, layout = slice(start, self.events.height if stop is None else stop), self.layout
+        names, parts = [], []
+        if "user_id" in keys:
+            names += layout.user_cells
+            parts += self._side(self._user_timeline, self._user, rows)
+        if "item_id" in keys:
+            scenarios = len(layout.scenarios)
+            actions = self._actions(self._item, self._scenario, scenarios, scenarios + 1)
+            names += layout.own_item_cells
+            parts += self._side(actions, self._item, rows)
+        if "user_id" in keys:
+            names += layout.pair_cells
+            parts.append(self._pairs(self._item, rows, WINDOWS_NS))
+            for name in layout.crosses:
+                values = _Keys(as_text(self._optional(name, pl.String)))
+                parts.append(self._pairs(values, rows, WINDOWS_NS[-1:]))
+        return self._blocks(rows, names, parts)
 
     @cached_property
+    def _user(self) -> "_Keys":
+        return _Keys(self.events["user_id"])
+
+    @cached_property
+    def _item(self) -> "_Keys":
+        return _Keys(self.events["item_id"])
+
+    @property
     def _user_timeline(self) -> Timeline:
         scenarios, cards = len(self.layout.scenarios), len(self.layout.card_types)
         card = self._position("card_type", self.layout.card_types)
         slot, total = self._scenario * cards + card, scenarios * cards + card
         return self._actions(self._user, slot, total, (scenarios + 1) * cards)
 
+    def _side(self, actions: Timeline, keys: "_Keys", rows: slice) -> list[_Part]:
+        """A user's or an item's tensor, and then its extras."""
+        time = self._time[rows]
+        bounds = window_bounds(actions, keys.code[rows], time, WINDOWS_NS)
+        return [
+            lambda block: window_sums(actions, bounds[block]),
+            lambda block: whole_seconds(window_ages(actions, bounds[block], time[block])),
+            self._sums(self._dwell(keys), keys, rows, WINDOWS_NS[-1:]),
+        ]
+
+    def _pairs(self, values: "_Keys", rows: slice, windows: Ints) -> _Part:
+        keys = self._user.paired(values)
+        sums = self._sums(self._actions(keys, 0, 0, 1), keys, rows, windows)
+        return lambda block: sums(block) * (values.code[rows][block] > 0)
+
+    def _sums(
+        self, timeline: Timeline, keys: "_Keys", rows: slice, windows: Ints = WINDOWS_NS
+    ) -> _Part:
+        bounds = window_bounds(timeline, keys.code[rows], self._time[rows], windows)
+        return lambda block: window_sums(timeline, bounds[block])
+
     def _actions(self, keys: "_Keys", slot: Ints | int, total: Ints | int, slots: int) -> Timeline:
         """Views and clicks: each slot has a view cell and then a click cell."""
-
-        def cells(slot: Ints | int) -> Ints:
-            view = np.broadcast_to(np.asarray(slot, np.int16) * 2, self._time.shape)
-            return np.concatenate([view, view[self._clicked] + 1])
-
+        views = len(self._time)
+        payload = np.ones((views + len(self._clicked), 3), np.int16)
+        for column, position in enumerate((slot, total)):
+            payload[:views, column] = 2 * position
+            payload[views:, column] += payload[self._clicked, column]
         key = np.concatenate([keys.code, keys.code[self._clicked]])
         time = np.concatenate([self._time, self._click_time])
-        ones = np.ones(len(key), np.int16)
-        return build_timeline(keys.count, 2 * slots, key, time, cells(slot), cells(total), ones)
+        return build_timeline(keys.count, 2 * slots, key, time, payload)
 
     def _dwell(self, keys: "_Keys") -> Timeline:
         """Finished durations: one cell counts them, and one sums their logarithms."""
@@ -130,49 +154,46 @@ class Counter:
         start, timed = self._time.copy(), ~np.isnan(seconds)
         start[self._clicked] = self._click_time
         (length, logarithm), key = dwell(seconds[timed]), keys.code[timed]
-        time = start[timed] + length
-        cell = np.repeat(np.arange(2, dtype=np.int16), len(key))
-        amount = np.concatenate([np.ones(len(key)), logarithm])
-        events = np.tile(key, 2), np.tile(time, 2), cell, cell, amount.astype(np.int16)
-        return build_timeline(keys.count, 2, *events)
+        payload = np.ones((2, len(key), 3), np.int16)
+        payload[0, :, :2], payload[1, :, 2] = 0, logarithm
+        time = np.tile(start[timed] + length, 2)
+        return build_timeline(keys.count, 2, np.tile(key, 2), time, payload.reshape(-1, 3))
 
-    def _sums(
-        self, timeline: Timeline, keys: "_Keys", rows: slice, windows: Ints = WINDOWS_NS
-    ) -> tuple[Ints, Ints]:
-        return window_sums(timeline, keys.code[rows], self._time[rows], windows)
-
-    def _blocks(self, start: int, stop: int | None, width: int) -> Iterator[slice]:
-        step = max(_BLOCK_CELLS // max(width, 1), 1)
-        stop = self.events.height if stop is None else stop
-        for first in range(start, max(stop, start + 1), step):
-            yield slice(first, min(first + step, stop))
-
-    def _table(self, rows: slice, names: list[str], parts: list[Ints]) -> pl.DataFrame:
-        counts = [column for part in parts for column in transposed(part)]
-        columns = [pl.Series(name, column) for name, column in zip(names, counts, strict=True)]
-        return self.events[rows].drop(names, strict=False).hstack(columns)
+    def _blocks(self, rows: slice, names: list[str], parts: list[_Part]) -> Iterator[pl.DataFrame]:
+        table = self.events[rows].drop(names, strict=False)
+        step = max(_BLOCK_CELLS // max(len(names), 1), 1)
+        for first in range(0, max(table.height, 1), step):
+            block = slice(first, first + step)
+            counts = (column for part in parts for column in part(block))
+            yield table[block].hstack(
+                [pl.Series(*pair) for pair in zip(names, counts, strict=True)]
+            )
 
     def _optional(self, name: str, dtype: pl.DataType | type[pl.DataType]) -> pl.Series:
-        absent = pl.repeat(None, self.events.height, dtype=dtype, eager=True)
-        return self.events.get_column(name, default=absent)
+        if name in self.events.columns:
+            return self.events[name]
+        return pl.repeat(None, self.events.height, dtype=dtype, eager=True)
 
     def _position(self, name: str, values: Sequence[str]) -> Ints:
-        return self.events[name].cast(pl.Enum(values)).to_physical().cast(pl.Int16).to_numpy()
+        return _cast(self.events[name], pl.Enum(values)).cast(pl.Int16).to_numpy()
+
+
+def _cast(column: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """The codes of a text column, computed on every core."""
+    codes = column.to_frame().lazy().select(pl.first().cast(dtype).to_physical())
+    return codes.collect(engine="streaming").to_series()
 
 
 class _Keys:
-    """A column as codes from 0 to `count - 1`. Empty cells share a code and are not `known`."""
+    """A column as codes below `count`. Empty cells have the code 0."""
 
     def __init__(self, column: pl.Series) -> None:
-        self.known = column.is_not_null().to_numpy()
         if column.dtype == pl.String:
-            codes = column.cast(pl.Categorical(pl.Categories.random())).to_physical()
+            codes = _cast(column, pl.Categorical(pl.Categories.random()))
         else:
             codes = column.rank("dense") - 1
         self.code = (codes.cast(pl.Int32) + 1).fill_null(0).to_numpy()
         self.count = int(self.code.max(initial=0)) + 1
 
     def paired(self, other: "_Keys") -> "_Keys":
-        pair = _Keys(pl.Series(self.code.astype(np.int64) * other.count + other.code))
-        pair.known = other.known
-        return pair
+        return _Keys(pl.Series(self.code.astype(np.int64) * other.count + other.code))

@@ -1,5 +1,9 @@
 """The one counting kernel: windowed sums over each key's events, as pure functions on arrays."""
 
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import numba
@@ -10,141 +14,157 @@ Ints = NDArray[np.integer]
 
 NEVER = -1
 
+_TILE_ROWS = 256
+_ROWS_PER_THREAD = 8192
+
 
 class Timeline(NamedTuple):
     """Events in (key, time) order. Key `k` owns positions `starts[k]:starts[k + 1]`.
 
-    An event adds its `amount` to two cells: `cell`, and `total`, which several cells share.
-    Where the two are equal it is added once.
+    An event's payload is `cell`, `total` and `amount`. It adds the amount to both cells, of which
+    `total` is one that several share. Where the two are equal it is added once.
+
+    `running[n]` sums the first `n << shift` events, so no range costs more than a few of them.
     """
 
-    cells: int
     starts: Ints
     time: Ints
-    cell: Ints
-    total: Ints
-    amount: Ints
+    payload: Ints  # [event, 3]
+    running: Ints  # [checkpoint, cell]
+    shift: int
 
 
-def build_timeline(keys: int, cells: int, key: Ints, time: Ints, *payload: Ints) -> Timeline:
-    """Sorts events that are in any order. `payload` is `cell`, `total` and `amount`."""
-    order, starts = _order(keys, key, time)
-    return Timeline(cells, starts, time[order], *(column[order] for column in payload))
+def build_timeline(keys: int, cells: int, key: Ints, time: Ints, payload: Ints) -> Timeline:
+    """Sorts events that are in any order."""
+    starts, time, payload = _sorted(keys, key, _by_time(time), time, payload)
+    shift = max(cells.bit_length(), 4)  # Checkpoints take no more room than the events do.
+    return Timeline(starts, time, payload, _running_sums(payload, cells, shift), shift)
 
 
-def window_sums(
-    timeline: Timeline, key: Ints, time: Ints, windows: Ints
-) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
-    """Sums each query's key's events in `[time - window, time)`, for queries in any order.
+def window_bounds(timeline: Timeline, key: Ints, time: Ints, windows: Ints) -> Ints:
+    """For queries in any order, where their key's events in `[time - window, time)` lie.
 
-    Returns the sums, shaped [query, window × cell], and the ages [query, 2] of the newest and
-    the oldest event in the last (longest) window, or `NEVER` where it is empty.
+    Row `q` holds the end that all of query `q`'s windows share, and then the start of each.
+    `windows` must rise.
     """
-    order, _ = _order(len(timeline.starts) - 1, key, time)
-    sums = np.empty((len(key), len(windows) * timeline.cells), np.int32)
-    ages = np.empty((len(key), 2), np.int64)
-    _sweep(*timeline, key, time, order, windows, sums, ages)
-    return sums, ages
+    bounds = np.empty((len(key), len(windows) + 1), np.uint32)
+    order, keys = _by_time(time), len(timeline.starts)
+
+    def advance(first: int, last: int) -> None:
+        _advance(timeline.starts, timeline.time, key, time, order[first:last], windows, bounds)
+
+    _in_threads(advance, len(key), max(keys, _ROWS_PER_THREAD))
+    return bounds
+
+
+def window_sums(timeline: Timeline, bounds: Ints) -> Ints:
+    """The sums within `bounds`, shaped [window × cell, query]."""
+    windows, cells = bounds.shape[1] - 1, timeline.running.shape[1]
+    sums = np.empty((windows, cells, len(bounds)), np.int32)
+    fill = partial(_fill, timeline.payload, timeline.running, timeline.shift, bounds, sums)
+    _in_threads(fill, len(bounds), _ROWS_PER_THREAD)
+    return sums.reshape(windows * cells, len(bounds))
+
+
+def window_ages(timeline: Timeline, bounds: Ints, time: Ints) -> Ints:
+    """[2, query]: the ages of the longest window's newest and oldest event, or `NEVER`."""
+    ages, some = np.full((2, len(time)), NEVER), bounds[:, 0] > bounds[:, -1]
+    ages[:, some] = time[some] - timeline.time[[bounds[some, 0] - 1, bounds[some, -1]]]
+    return ages
+
+
+@numba.njit(cache=True, nogil=True, inline="always")
+def add_events(sums: Ints, column: int, payload: Ints, first: int, last: int, sign: int) -> None:
+    """Adds events `first:last` to `sums[:, column]`, or with `sign` -1 takes them away."""
+    for event in range(np.uint64(first), np.uint64(last)):  # Unsigned indices need no wrapping.
+        cell, total = np.uint32(payload[event, 0]), np.uint32(payload[event, 1])
+        amount = sign * payload[event, 2]
+        sums[cell, np.uint64(column)] += amount
+        sums[total, np.uint64(column)] += amount * (total != cell)
+
+
+def _in_threads(work: Callable[[int, int], None], rows: int, rows_per_thread: int) -> None:
+    threads = min(os.cpu_count() or 1, rows // rows_per_thread + 1)
+    ends = [rows * n // threads for n in range(threads + 1)]
+    with ThreadPoolExecutor(threads) as pool:
+        others = pool.map(work, ends[1:-1], ends[2:])
+        work(0, ends[1])
+        list(others)
+
+
+def _by_time(time: Ints) -> Ints:
+    return np.argsort(time, kind="stable")
 
 
 @numba.njit(cache=True, nogil=True)
-def transposed(matrix: Ints) -> Ints:
-    """A contiguous transpose, in tiles that fit the cache; NumPy's own is several times slower."""
-    rows, columns = matrix.shape
-    result = np.empty((columns, rows), matrix.dtype)
-    for first in range(0, rows, 64):
-        for column in range(columns):
-            for row in range(first, min(first + 64, rows)):
-                result[column, row] = matrix[row, column]
-    return result
-
-
-@numba.njit(cache=True, nogil=True)
-def slide(
-    state: Ints,
-    cell: Ints,
-    total: Ints,
-    amount: Ints,
-    first: int,
-    last: int,
-    to_first: int,
-    to_last: int,
-) -> None:
-    """Turns the sums of events `first:last` into those of `to_first:to_last`, forwards or back."""
-    _add(state, cell, total, amount, first, min(last, to_first), -1)
-    _add(state, cell, total, amount, max(first, to_last), last, -1)
-    _add(state, cell, total, amount, to_first, min(to_last, first), 1)
-    _add(state, cell, total, amount, max(to_first, last), to_last, 1)
-
-
-@numba.njit(cache=True, nogil=True)
-def _add(
-    state: Ints, cell: Ints, total: Ints, amount: Ints, first: int, last: int, sign: int
-) -> None:
-    for event in range(first, last):
-        state[cell[event]] += sign * amount[event]
-        if total[event] != cell[event]:
-            state[total[event]] += sign * amount[event]
-
-
-def _order(keys: int, key: Ints, time: Ints) -> tuple[Ints, Ints]:
-    return _group(keys, key, np.argsort(time, kind="stable"))
-
-
-@numba.njit(cache=True, nogil=True)
-def _group(keys: int, key: Ints, by_time: Ints) -> tuple[Ints, Ints]:
-    """A counting sort by key, which keeps the order of `by_time` within each key."""
+def _sorted(
+    keys: int, key: Ints, order: Ints, time: Ints, payload: Ints
+) -> tuple[Ints, Ints, Ints]:
+    """A counting sort by key, which keeps `order` within each key."""
     starts = np.zeros(keys + 1, np.int64)
     for value in key:
         starts[value + 1] += 1
     starts = np.cumsum(starts)
-    free = starts.copy()
-    order = np.empty_like(by_time)
-    for row in by_time:
-        order[free[key[row]]] = row
-        free[key[row]] += 1
-    return order, starts
+    free, sorted_time, sorted_payload = starts.copy(), np.empty_like(time), np.empty_like(payload)
+    for event in order:
+        at = free[key[event]]
+        free[key[event]], sorted_time[at] = at + 1, time[event]
+        for column in range(3):
+            sorted_payload[at, column] = payload[event, column]
+    return starts, sorted_time, sorted_payload
 
 
 @numba.njit(cache=True, nogil=True)
-def _sweep(
-    cells: int,
-    starts: Ints,
-    event_time: Ints,
-    cell: Ints,
-    total: Ints,
-    amount: Ints,
-    key: Ints,
-    time: Ints,
-    order: Ints,
-    windows: Ints,
-    sums: Ints,
-    ages: Ints,
+def _running_sums(payload: Ints, cells: int, shift: int) -> Ints:
+    """They may overflow: differences between them are still right."""
+    running = np.zeros(((len(payload) >> shift) + 1, cells), np.int32)
+    state = np.zeros((cells, 1), np.int32)
+    for checkpoint in range(1, len(running)):
+        add_events(state, 0, payload, (checkpoint - 1) << shift, checkpoint << shift, 1)
+        for cell in range(cells):
+            running[checkpoint, cell] = state[cell, 0]
+    return running
+
+
+@numba.njit(cache=True, nogil=True)
+def _advance(
+    starts: Ints, event_time: Ints, key: Ints, time: Ints, order: Ints, windows: Ints, bounds: Ints
 ) -> None:
-    """Slides each window along a key's events; `state` holds the sums of `tails[w]:head`."""
-    state = np.zeros((len(windows), cells), np.int32)
-    flat_state = state.reshape(-1)
-    tails = np.zeros(len(windows), np.int64)
-    current, head, end = -1, 0, 0
+    """Goes through the queries in time order, so that each key's bounds only move forwards."""
+    state = np.empty((len(starts) - 1, len(windows) + 2), np.uint32)
+    for k in range(len(state)):
+        state[k, :-1], state[k, -1] = starts[k], starts[k + 1]
     for query in order:
-        now = time[query]
-        if key[query] != current:
-            current = key[query]
-            head, end = starts[current], starts[current + 1]
-            head += np.searchsorted(event_time[head:end], now - windows[-1])
-            state[:] = 0
-            tails[:] = head
-        entered = head
-        while head < end and event_time[head] < now:
-            head += 1
-        for w in range(len(windows)):
-            left = tails[w]
-            while tails[w] < head and event_time[tails[w]] < now - windows[w]:
-                tails[w] += 1
-            slide(state[w], cell, total, amount, left, entered, tails[w], head)
-        row = sums[query]
-        for position in range(len(flat_state)):
-            row[position] = flat_state[position]
-        empty = tails[-1] == head
-        ages[query, 0] = NEVER if empty else now - event_time[head - 1]
-        ages[query, 1] = NEVER if empty else now - event_time[tails[-1]]
+        k = key[query]
+        limit = state[k, -1]
+        for w in range(len(windows) + 1):
+            at, before = state[k, w], time[query] - (windows[w - 1] if w else 0)
+            while at < limit and event_time[at] < before:
+                at += np.uint32(1)
+            state[k, w] = bounds[query, w] = limit = at
+
+
+@numba.njit(cache=True, nogil=True)
+def _fill(
+    payload: Ints, running: Ints, shift: int, bounds: Ints, sums: Ints, first: int, last: int
+) -> None:
+    """Each window is the one before it and the events that it adds, in tiles that fit the cache."""
+    windows, cells, _ = sums.shape
+    tile = np.empty((cells, _TILE_ROWS + 16), np.int32)  # Padded, or its rows would share lines.
+    for top in range(first, last, _TILE_ROWS):
+        rows = min(_TILE_ROWS, last - top)
+        tile[:] = 0
+        for w in range(windows):
+            for row in range(rows):
+                start, end = int(bounds[top + row, w + 1]), int(bounds[top + row, w])
+                low, high = (start >> shift) + 1, end >> shift
+                if low < high:
+                    for cell in range(np.uint64(cells)):
+                        tile[cell, row] += running[high, cell] - running[low, cell]
+                    add_events(tile, row, payload, start, low << shift, 1)
+                    start = high << shift
+                add_events(tile, row, payload, start, end, 1)
+            for cell in range(cells):
+                target, source = sums[w, cell, top : top + rows], tile[cell]
+                for row in range(rows):
+                    target[row] = source[row]

@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 
-from trinity_tf.features.kernel import NEVER, Ints, slide
+from trinity_tf.features.kernel import NEVER, Ints, add_events
 
 # An event's columns. `tag` is the caller's, for `matching_sums`.
 KEY, TIME, CELL, TOTAL, AMOUNT, TAG = range(6)
@@ -31,7 +31,7 @@ class LiveTimeline:
             slots = min(max(_CACHE_CELLS // (cells * len(self.windows)), 1), 2**16)
             self.cells = cells
             self._cached = np.full((slots, 2), -1, np.int64)  # Key and time.
-            self._sums = np.zeros((slots, len(self.windows), cells), np.int32)
+            self._sums = np.zeros((slots, cells, len(self.windows)), np.int32)
 
     def add(self, events: Ints) -> None:
         """Takes [event, 6] in any order."""
@@ -45,7 +45,7 @@ class LiveTimeline:
                 )
 
     def sums(self, keys: Ints, now: int) -> tuple[Ints, Ints]:
-        """As `window_sums`, shaped [key, window, cell]. A negative key has no events."""
+        """The sums [key, window, cell] and ages [key, 2]. A negative key has no events."""
         return _query(*self._arrays(), keys, now)
 
     def matching_sums(self, key: int, now: int, traits: Ints, slots: Ints, count: int) -> Ints:
@@ -92,7 +92,6 @@ def _insert(
 
     Returns how many events fitted in the arena, and how much of it is now used.
     """
-    cell, total, amount = payload[:, 0], payload[:, 1], payload[:, 2]
     first = 0
     while first < len(events):
         key, last = events[first, KEY], first
@@ -120,9 +119,20 @@ def _insert(
                 payload[at, column] = events[new, CELL + column]
             for w in range(len(windows) if cached[slot, 0] == key else 0):
                 if cached[slot, 1] - windows[w] <= time[at] < cached[slot, 1]:
-                    slide(sums[slot, w], cell, total, amount, at, at, at, at + 1)
+                    add_events(sums[slot], w, payload, at, at + 1, 1)
         first = last
     return first, used
+
+
+@numba.njit(cache=True, nogil=True)
+def _slide(
+    sums: Ints, w: int, payload: Ints, first: int, last: int, to_first: int, to_last: int
+) -> None:
+    """Turns the sums of events `first:last` into those of `to_first:to_last`, forwards or back."""
+    add_events(sums, w, payload, first, min(last, to_first), -1)
+    add_events(sums, w, payload, max(first, to_last), last, -1)
+    add_events(sums, w, payload, to_first, min(to_last, first), 1)
+    add_events(sums, w, payload, max(to_first, last), to_last, 1)
 
 
 @numba.njit(cache=True, nogil=True)
@@ -136,8 +146,7 @@ def _query(
     keys: Ints,
     now: int,
 ) -> tuple[Ints, Ints]:
-    cell, total, amount = payload[:, 0], payload[:, 1], payload[:, 2]
-    result = np.zeros((len(keys), len(windows), sums.shape[2]), np.int32)
+    result = np.zeros((len(keys), len(windows), sums.shape[1]), np.int32)
     ages = np.full((len(keys), 2), NEVER, np.int64)
     for number in range(len(keys)):
         key = keys[number]
@@ -145,15 +154,15 @@ def _query(
             continue
         slot = key % len(cached)
         is_cached, first, last = cached[slot, 0] == key, 0, 0
+        state = sums[slot]
+        if not is_cached:
+            state[:] = 0
         for w in range(len(windows)):
-            state = sums[slot, w]
-            if not is_cached:
-                state[:] = 0
             was = _bounds(spans, time, key if is_cached else -1, cached[slot, 1], windows[w])
             first, last = _bounds(spans, time, key, now, windows[w])
-            slide(state, cell, total, amount, was[0], was[1], first, last)
+            _slide(state, w, payload, was[0], was[1], first, last)
             for position in range(len(state)):
-                result[number, w, position] = state[position]
+                result[number, w, position] = state[position, w]
         cached[slot, 0], cached[slot, 1] = key, now
         if last > first:
             ages[number, 0], ages[number, 1] = now - time[last - 1], now - time[first]

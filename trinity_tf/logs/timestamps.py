@@ -105,7 +105,9 @@ def _parse(text: pl.Series, pattern: str, config: LogConfig) -> pl.Series:
 
 
 def _to_utc(times: pl.Series, config: LogConfig) -> pl.Series:
-    times = keep(times, times.dt.year().is_between(*_YEARS))
+    extremes = times.to_frame().select(pl.first().min().append(pl.first().max())).to_series()
+    if not extremes.dt.year().is_between(*_YEARS).fill_null(False).all():
+        times = keep(times, times.dt.year().is_between(*_YEARS))
     if getattr(times.dtype, "time_zone", None) is None:
         times = times.dt.replace_time_zone(
             config.timezone, ambiguous="earliest", non_existent="null"

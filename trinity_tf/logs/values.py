@@ -5,6 +5,7 @@ import polars as pl
 _MISSING = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n"]
 _FLAGS = {"1": 1, "true": 1, "t": 1, "yes": 1, "y": 1, "0": 0, "false": 0, "f": 0, "no": 0, "n": 0}
 _EXACT_FLOATS = 2**53
+_LONG = 50_000
 
 
 def as_text(cells: pl.Series) -> pl.Series:
@@ -15,7 +16,18 @@ def as_text(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_nested() or cells.dtype == pl.Duration:
         return pl.Series(cells.name, [None if c is None else str(c) for c in cells.to_list()])
     text = cells.cast(pl.String)
-    return text if cells.dtype.is_integer() else text.str.strip_chars().replace("", None)
+    if cells.dtype.is_integer() or _is_trimmed(text):
+        return text
+    return text.str.strip_chars().replace("", None)
+
+
+def _is_trimmed(text: pl.Series) -> bool:
+    """Checking a long column on every core costs far less than copying it."""
+    if len(text) < _LONG:
+        return False
+    size = pl.first().str.len_bytes()
+    trimmed = (size > 0) & (size == pl.first().str.strip_chars().str.len_bytes())
+    return text.to_frame().lazy().select(trimmed.all()).collect(engine="streaming").item()
 
 
 def as_id(cells: pl.Series) -> pl.Series:

@@ -36,7 +36,21 @@ def write_result(blocks: Iterable[pl.DataFrame], out: Path) -> None:
 
     with atomic.staged(out) as stage:
         table = register_io_source(source, schema=first.schema)
-        table.sink_parquet(stage, compression="snappy", metadata={DERIVED: "1"})
+        table.sink_parquet(
+            stage,
+            compression="snappy",
+            row_group_size=max(first.height, 1),  # A group for each block needs no copying.
+            metadata={DERIVED: "1"},
+        )
+
+
+def shard_file(folder: Path, name: str, shard: int) -> Path:
+    return folder / f"{name}-{shard:05}.parquet"
+
+
+def scan_file(file: Path | list[Path]) -> pl.LazyFrame:
+    """Reads back what was written, whatever characters its folders' names hold."""
+    return pl.scan_parquet(file, glob=False, hive_partitioning=False)
 
 
 @contextmanager
