@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,6 +26,14 @@ def staged(target: Path) -> Iterator[Path]:
         _sync(target.parent)
     finally:
         remove(stage)
+
+
+@contextmanager
+def scratch(parent: Path) -> Iterator[Path]:
+    """A new hidden folder in `parent`, open to the same users, which is deleted afterwards."""
+    with tempfile.TemporaryDirectory(dir=parent.resolve(), prefix=".scratch") as name:
+        shutil.copymode(parent, name)
+        yield Path(name)
 
 
 def write_text(target: Path, text: str) -> None:

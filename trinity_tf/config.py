@@ -5,6 +5,7 @@ import tomllib
 import zoneinfo
 from pathlib import Path
 from typing import Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
@@ -123,6 +124,23 @@ class RetentionConfig(Section):
     versions: int = Field(default=30, ge=6)
 
 
+class ScaleConfig(Section):
+    beam: list[str] | None = None
+    shard_rows: int = Field(default=2_000_000, ge=100)
+    distribute: bool = False
+
+
+class PushConfig(Section):
+    destination: str | None = None
+
+    @field_validator("destination")
+    @classmethod
+    def _no_password(cls, url: str | None) -> str | None:
+        if url and urlsplit(url).password:
+            raise ValueError("the config is stored and shown in reports, so it takes no password")
+        return url
+
+
 class Config(Section):
     log: LogConfig = LogConfig()
     model: ModelConfig = ModelConfig()
@@ -131,6 +149,8 @@ class Config(Section):
     gate: GateConfig = GateConfig()
     exploration: ExplorationConfig = ExplorationConfig()
     retention: RetentionConfig = RetentionConfig()
+    scale: ScaleConfig = ScaleConfig()
+    push: PushConfig = PushConfig()
 
     @model_validator(mode="before")
     @classmethod

@@ -7,6 +7,7 @@ from trinity_tf.components.artifacts import Evaluation, Examples
 from trinity_tf.errors import InputError
 from trinity_tf.pipeline import as_date
 from trinity_tf.store.folder import RunFolder
+from trinity_tf.store.mirror import mirror
 from trinity_tf.store.records import DayRecord, Outcome, Release
 from trinity_tf.store.releases import publish
 
@@ -49,6 +50,7 @@ def promote(root: str | Path, day: dt.date | str) -> Release:
             forced=True,
         )
         folder.commit(_noted(record, f"Promoted as version {release.version}"))
+        mirror(folder)
     return release
 
 

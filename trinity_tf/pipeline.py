@@ -17,6 +17,7 @@ from trinity_tf.logs.discovery import find_files
 from trinity_tf.reports.site import refresh_site
 from trinity_tf.store.folder import RunFolder
 from trinity_tf.store.inbox import Inbox, Piece
+from trinity_tf.store.mirror import mirror
 from trinity_tf.store.records import DayRecord, ScenarioResult
 from trinity_tf.store.retention import prune
 
@@ -70,6 +71,8 @@ class Pipeline:
         self.config = load_config(config, data, self.folder.config())
         if Path(data).expanduser().resolve() == self.folder.root.resolve():
             raise InputError(f"{root}: is the log's own folder; give the run another")
+        if "[" in str(root):
+            raise InputError(f"{root}: TensorFlow cannot load a model from a path that holds a [")
 
     @cached_property
     def components(self) -> list[Component]:
@@ -90,10 +93,35 @@ class Pipeline:
 
         With `until`, the days up to and including it are taken as complete, and no later one runs.
         """
-        listener, folder, files = listener or Listener(), self.folder, find_files(self.data)
+        listener = listener or Listener()
+        if not self.config.scale.distribute:
+            return self._run(until, listener)
+        from trinity_tf.models import cluster
+
+        listener.working("waiting for the machines in TF_CONFIG")
+        if not self.is_worker:
+            with cluster.led():
+                return self._run(until, listener)
+        listener.working("training for the chief")
+        cluster.follow(self.folder.root)
+        listener.noted("The chief has finished.")
+        return []
+
+    @property
+    def is_worker(self) -> bool:
+        """Whether `TF_CONFIG` makes this process one that only helps a chief to train."""
+        if not self.config.scale.distribute:
+            return False
+        from trinity_tf.models import cluster
+
+        return not cluster.is_chief()
+
+    def _run(self, until: dt.date | str | None, listener: Listener) -> list[DayRecord]:
+        folder, files = self.folder, find_files(self.data)
         last = as_date(until, "until") if until else last_complete_day(self.config.log)
         with folder.locked():
             folder.set_config(self.config)
+            mirror(folder)
             history = folder.days()
             pieces, done = self._receive(files, listener, is_first=not history), len(history)
             days = _days_to_do([piece.day for piece in pieces if piece.day <= last], history)
@@ -110,6 +138,7 @@ class Pipeline:
                         pieces.remove(piece)
                         piece.file.unlink()
                     listener.finished(history[-1])
+                    mirror(folder)
                     history = self._prune(history)
             finally:
                 if self.reports and history:

@@ -12,7 +12,7 @@ from trinity_tf import atomic
 from trinity_tf.components.pusher import Pusher
 from trinity_tf.components.scoring import load_ranker
 from trinity_tf.components.statistics_gen import StatisticsGen
-from trinity_tf.config import Config, load_config
+from trinity_tf.config import Config, PushConfig, load_config
 from trinity_tf.errors import InputError
 from trinity_tf.evaluation.tables import measure
 from trinity_tf.features.cells import user_cell
@@ -76,8 +76,12 @@ def replay(
 
 
 def lean_pipeline(data: str | Path, root: Path, config: Config) -> Pipeline:
-    """The real pipeline, less the reports and exports, which affect no decision."""
-    pipeline = Pipeline(data, root, config, reports=False)
+    """The real pipeline, less the reports and exports, which affect no decision.
+
+    It leaves the deployment's destination and training cluster alone.
+    """
+    alone = {"push": PushConfig(), "scale": config.scale.model_copy(update={"distribute": False})}
+    pipeline = Pipeline(data, root, config.model_copy(update=alone), reports=False)
     pipeline.replace(StatisticsGen, StatisticsGen(detailed=False))
     return pipeline.replace(Pusher, Pusher(saved_model=False))
 

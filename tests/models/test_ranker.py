@@ -12,7 +12,7 @@ from trinity_tf.features.counter import Counter, layout_of
 from trinity_tf.logs.reader import read_log
 from trinity_tf.models.offsets import fit_offsets
 from trinity_tf.models.ranker import Ranker
-from trinity_tf.models.sampling import replay_sample
+from trinity_tf.models.sampling import stratified
 from trinity_tf.models.training import train
 from trinity_tf.variants import VARIANTS
 
@@ -118,7 +118,7 @@ def test_replay_keeps_what_is_rare_and_says_how_to_undo_the_sampling():
     rows = pl.DataFrame(
         {"scenario": ["big"] * 20_000 + ["small"] * 100, "click": [1] * 200 + [0] * 19_900}
     )
-    sample = replay_sample(rows, 2300, np.random.default_rng(0))
+    sample = stratified(rows, 2300, np.random.default_rng(0))
     assert (sample["click"].sum(), sample.filter(scenario="small").height) == (200, 100)
     assert sample.height == pytest.approx(2300, rel=0.06)
     assert sample["weight"].sum() == pytest.approx(rows.height, rel=0.06)

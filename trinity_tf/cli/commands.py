@@ -60,6 +60,8 @@ def run(arguments: Namespace) -> int:
     pipeline = Pipeline(arguments.data, arguments.root, arguments.config)
     with console_listener() as listener:
         records = pipeline.run(arguments.until, listener)
+    if pipeline.is_worker:
+        return 0
     if not records:
         say("Nothing to do: there is no complete day that has not been processed.")
     _summarise(pipeline.folder)

@@ -1,6 +1,7 @@
 """What the standard components make."""
 
 import datetime as dt
+from pathlib import Path
 from typing import Literal
 
 import polars as pl
@@ -8,9 +9,12 @@ import polars as pl
 from trinity_tf.components.base import Artifact
 from trinity_tf.evaluation.gate import Check
 from trinity_tf.evaluation.labels import SliceSummary
+from trinity_tf.logs.writer import scan_file, shard_file
+from trinity_tf.models.sampling import unsampled
 from trinity_tf.store.records import Record
 
 Share = Literal["train", "holdout"]
+SHARES: tuple[Share, ...] = ("train", "holdout")
 
 ALL_ROWS = "All Examples"  # TFDV's own names for the whole and for a slice.
 SLICE_PREFIX = "scenario_"
@@ -32,11 +36,14 @@ class Events(Artifact):
     sources: list[str]
 
     def scan(self) -> pl.LazyFrame:
-        return pl.scan_parquet(self.path / "events.parquet", glob=False, hive_partitioning=False)
+        return scan_file(self.path / "events.parquet")
 
 
 class Examples(Artifact):
-    """The sound rows with their counts, in `train.parquet` and `holdout.parquet`."""
+    """The sound rows with their counts, in `train.parquet` and `holdout.parquet`.
+
+    A day that was counted in shards has a numbered file of each for every shard.
+    """
 
     rows: dict[Share, int]
     clicks: dict[Share, int]
@@ -44,10 +51,29 @@ class Examples(Artifact):
     categorical: list[str]
     crosses: list[str]
     leaks: dict[str, str]  # Attributes left out because they give the click away, and how.
+    shards: int | None = None
+    sampled: list[Share] = []  # The large ones, which have a sample in `sample-<share>.parquet`.
 
     def scan(self, *shares: Share) -> pl.LazyFrame:
-        files = [self.path / f"{share}.parquet" for share in shares or ("train", "holdout")]
-        return pl.scan_parquet(files, glob=False, hive_partitioning=False)
+        return scan_file(
+            [
+                file
+                for share in shares or SHARES
+                for file in share_files(self.path, share, self.shards)
+            ]
+        )
+
+    def sample(self, share: Share) -> pl.LazyFrame:
+        """A bounded number of rows that stand for the share, with their `weight` and `shift`."""
+        if share in self.sampled:
+            return scan_file(self.path / f"sample-{share}.parquet")
+        return unsampled(self.scan(share))
+
+
+def share_files(folder: Path, share: Share, shards: int | None) -> list[Path]:
+    if shards is None:
+        return [folder / f"{share}.parquet"]
+    return [shard_file(folder, share, shard) for shard in range(shards)]
 
 
 class Monitoring(Artifact):

@@ -3,17 +3,18 @@
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import polars as pl
 
-from trinity_tf.components.artifacts import Events, Examples, Share
+from trinity_tf.components.artifacts import Events, Examples, Share, share_files
 from trinity_tf.components.base import Component, Context
-from trinity_tf.components.history import recent_events, trusted_days
+from trinity_tf.components.counting import count
+from trinity_tf.components.history import trusted_days
 from trinity_tf.evaluation.leaks import giveaway
-from trinity_tf.features.counter import Counter, layout_of
+from trinity_tf.features.sharding import stable_hash
 from trinity_tf.logs import columns
-from trinity_tf.logs.reader import FAULT, concat
-from trinity_tf.logs.writer import write_result
+from trinity_tf.logs.reader import FAULT
+from trinity_tf.logs.writer import scan_file, write_result
+from trinity_tf.models.sampling import SAMPLE_ROWS, sample_of, unsampled
 from trinity_tf.store.events import readable
 from trinity_tf.store.inbox import DAY
 
@@ -41,39 +42,42 @@ class ExampleGen(Component):
         ]
         crosses = crosses[:MAX_CROSSES]
 
-        history = recent_events(context.past(Events), events.days, crosses)
-        history = history.filter(~pl.col(DAY).is_in(events.repaired))
         held_out = is_held_out(sound, context.config.gate.holdout_share)
         shares: dict[Share, pl.DataFrame] = {
             "train": sound.filter(~held_out),
             "holdout": sound.filter(held_out),
         }
-        others = [readable(history), rows.filter(pl.col(FAULT).is_not_null())]
-        everything = concat([*others, *shares.values()]).drop(FAULT, "event_id", "request_id")
-        counter = Counter(everything, layout_of(everything, crosses))
-        start = everything.height - sound.height
-        for share, part in shares.items():
-            write_result(counter.features(start, start + part.height), out / f"{share}.parquet")
-            start += part.height
+        faulty = rows.filter(pl.col(FAULT).is_not_null())
+        sizes = {share: part.height for share, part in shares.items()}
+        clicks = {share: int(part["click"].sum()) for share, part in shares.items()}
+        del rows, sound
+        shards = count(context, out, events, shares, faulty, crosses)
+        sampled = [share for share, size in sizes.items() if size > SAMPLE_ROWS]
+        for share in sampled:
+            table = unsampled(scan_file(share_files(out, share, shards)))
+            rng = np.random.default_rng([context.config.training.seed, context.day.toordinal()])
+            write_result(sample_of([table], SAMPLE_ROWS, rng), out / f"sample-{share}.parquet")
         return Examples(
-            rows={share: part.height for share, part in shares.items()},
-            clicks={share: int(part["click"].sum()) for share, part in shares.items()},
+            rows=sizes,
+            clicks=clicks,
             numeric=numeric,
             categorical=categorical,
             crosses=crosses,
             leaks=leaks,
+            shards=shards,
+            sampled=sampled,
         )
 
 
 def is_held_out(rows: pl.DataFrame, share: float) -> pl.Series:
-    """Picks whole requests by a hash that no library upgrade changes.
+    """Picks whole requests by a hash.
 
     Without a `request_id`, a request is what one user saw at one instant.
     """
     instant = pl.col("timestamp").to_physical()
     request = pl.coalesce("request_id", pl.concat_str("user_id", instant, separator=" "))
-    keys = rows.select(pl.concat_str(DAY, request)).to_series().to_numpy()
-    return pl.Series(pd.util.hash_array(keys, categorize=False) / np.float64(2**64) < share)
+    hashes = stable_hash(rows.select(pl.concat_str(DAY, request)).to_series())
+    return hashes.cast(pl.Float64) / 2.0**64 < share
 
 
 def _leaks(

@@ -53,9 +53,15 @@ def recent_events(
     attributes: Iterable[str],
 ) -> pl.DataFrame:
     """The stored events that a window on one of `days` can reach, and few others."""
+    names = {*EVENT_SCHEMA, *attributes} - {"request_id"}
+    return _read(batches, within_reach(batches, days), names)
+
+
+def within_reach(batches: Mapping[dt.date, Events], days: Iterable[dt.date]) -> list[dt.date]:
+    """The days that brought events which a window on one of `days` can reach."""
     # A local day starts within a day of the UTC one.
     starts = {day: ((day - dt.date(1970, 1, 1)).days - 1) * _DAY_NS - HISTORY_NS for day in days}
-    needed = [
+    return [
         arrival
         for arrival, batch in batches.items()
         if batch.last_instant_ns is not None
@@ -63,7 +69,14 @@ def recent_events(
             batch.days[0] <= d and batch.last_instant_ns >= start for d, start in starts.items()
         )
     ]
-    return _read(batches, needed, {*EVENT_SCHEMA, *attributes} - {"request_id"})
+
+
+def still_standing(
+    rows: pl.LazyFrame, arrival: dt.date, batches: Mapping[dt.date, Events]
+) -> pl.LazyFrame:
+    """The `rows` that arrived with a day, less those that a later correction has replaced."""
+    replaced = [day for later, b in batches.items() if later > arrival for day in b.repaired]
+    return rows.filter(~pl.col(DAY).is_in(replaced)) if replaced else rows
 
 
 def _read(
@@ -71,10 +84,7 @@ def _read(
 ) -> pl.DataFrame:
     parts = [EVENT_SCHEMA.to_frame()]
     for arrival in arrivals:
-        replaced = [day for later, b in batches.items() if later > arrival for day in b.repaired]
-        rows = batches[arrival].scan()
-        if replaced:
-            rows = rows.filter(~pl.col(DAY).is_in(replaced))
+        rows = still_standing(batches[arrival].scan(), arrival, batches)
         kept = [name for name in rows.collect_schema() if names is None or name in names]
         parts.append(rows.select(kept).collect())
     return pl.concat(parts, how="diagonal")

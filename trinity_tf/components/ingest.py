@@ -13,6 +13,7 @@ from trinity_tf.errors import InputError
 from trinity_tf.features.cells import WINDOWS, Layout
 from trinity_tf.features.counter import layout_of, with_card_type
 from trinity_tf.logs.reader import FAULT, concat, without_repeats
+from trinity_tf.logs.writer import scan_file
 from trinity_tf.store.events import readable, unmatched
 from trinity_tf.store.inbox import DAY, EVENT_SCHEMA, Piece
 
@@ -80,11 +81,9 @@ def _current_rows(pieces: list[Piece]) -> pl.DataFrame:
     """A file that has since been moved or deleted adds only the rows that no other file has."""
     present, gone = (
         concat(
-            [EVENT_SCHEMA.to_frame()]
-            + [
-                pl.read_parquet(p.file, glob=False, hive_partitioning=False)
-                for p in pieces
-                if p.listed == listed
+            [
+                EVENT_SCHEMA.to_frame(),
+                *(scan_file(p.file).collect() for p in pieces if p.listed == listed),
             ]
         )
         for listed in (True, False)

@@ -1,11 +1,11 @@
 """Remaking a finished day's artifact whose files have been cut short or deleted."""
 
-import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from trinity_tf import atomic
 from trinity_tf.components.artifacts import Events
 from trinity_tf.components.base import LINEAGE_FILE, Artifact, Context, Lineage
 from trinity_tf.components.runner import Step, is_whole, make
@@ -43,14 +43,16 @@ def repair(
                 parent = next(
                     (r for r in releases.values() if r.model == lineage.parent_model), None
                 )
-                context = replace(context, config=Config(**lineage.config), deployed=parent)
+                engines = config.scale.model_dump(include={"beam", "distribute"})  # Today's.
+                settings = lineage.config | {"scale": lineage.config["scale"] | engines}
+                context = replace(context, config=Config(**settings), deployed=parent)
             inputs: dict[str, Artifact] = {
                 name: context.load(needed, record.artifacts[needed.__name__])
                 for name, needed in step.inputs.items()
             }
-            with tempfile.TemporaryDirectory(dir=folder.root, prefix=".repair") as scratch:
+            with atomic.scratch(folder.root) as scratch:
                 if step.output is Events:
-                    inbox = Inbox(Path(scratch), context.config.log)
+                    inbox = Inbox(scratch, context.config.log)
                     inbox.receive(files, lambda _: None)
                     context = replace(
                         context, pieces=[p for p in inbox.pieces(files) if p.day <= record.day]

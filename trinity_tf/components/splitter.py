@@ -3,14 +3,12 @@
 import datetime as dt
 from pathlib import Path
 
-from trinity_tf.components.artifacts import Examples, Model, Part, Share, Split, Validation
+from trinity_tf.components.artifacts import SHARES, Examples, Model, Part, Share, Split, Validation
 from trinity_tf.components.base import Component, Context, Verdict
 from trinity_tf.components.history import adoptions, trusted_days
 from trinity_tf.evaluation.gate import MIN_CLICKS
 
 TRAINING_DAYS = 30
-
-_SHARES: tuple[Share, ...] = ("train", "holdout")
 
 
 class Splitter(Component):
@@ -28,7 +26,7 @@ class Splitter(Component):
         skipped = {record.day for record in context.history if record.outcome == "skipped"}
         judged_days = [dt.date.min] + [day for day in days if day not in skipped]
 
-        def parts(last: int, shares: tuple[Share, ...] = _SHARES) -> list[Part]:
+        def parts(last: int, shares: tuple[Share, ...] = SHARES) -> list[Part]:
             """The shares of the `last` judged days, and of the skipped days that led up to them."""
             after = judged_days[max(len(judged_days) - last - 1, 0)]
             return [

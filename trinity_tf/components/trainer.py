@@ -3,6 +3,7 @@
 import datetime as dt
 import math
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +14,12 @@ from trinity_tf.components.artifacts import Examples, Model, Part, Split
 from trinity_tf.components.base import Component, Context, Verdict
 from trinity_tf.components.scoring import load_ranker, scan
 from trinity_tf.logs.columns import attributes
+from trinity_tf.models.cluster import descend_together
+from trinity_tf.models.descent import Curve
+from trinity_tf.models.feed import Feed
 from trinity_tf.models.ranker import Ranker, same_network
-from trinity_tf.models.sampling import replay_sample
-from trinity_tf.models.training import Curve, train
+from trinity_tf.models.sampling import SAMPLE_ROWS, sample_of, unsampled
+from trinity_tf.models.training import descend_through, train
 from trinity_tf.store.inbox import DAY
 
 
@@ -39,18 +43,29 @@ class Trainer(Component):
             parent, fresh, replay = None, replay + fresh, []
             notes.append("The config changed the network, so training started from new weights.")
 
+        replayed = sample_of(_samples(context, replay), config.training.replay_rows, rng)
         tables = [
-            scan(context, part).collect().with_columns(weight=1.0, shift=0.0) for part in fresh
+            *(unsampled(scan(context, part)) for part in fresh),
+            *map(pl.DataFrame.lazy, replayed),
         ]
-        tables += _replayed(context, replay, rng)
-        rows = pl.concat(tables, how="diagonal").with_columns(
-            age=(pl.lit(context.day) - pl.col(DAY)).dt.total_days(),
-            outdated=pl.col(DAY) < (split.normal_since or dt.date.min),
-        )
-        names = examples.numeric + examples.categorical
+        tables = [_dated(table, context, split) for table in tables]
+        names, numeric = examples.numeric + examples.categorical, set(examples.numeric)
+        feed, descent = Feed(tables, seed), None
+        if feed.fits_in_memory:
+            rows = sample = pl.concat(pl.collect_all(tables), how="diagonal")
+        else:
+            drawn = sample_of(_samples(context, fresh), SAMPLE_ROWS, rng) + replayed
+            sample = _dated(pl.concat(drawn, how="diagonal").lazy(), context, split).collect()
+            rows, descent = (
+                feed.without_counts(),
+                partial(descend_through, feed, config.training, rng),
+            )
+        if config.scale.distribute:
+            descent = partial(descend_together, context.folder.root, config.training, tables, seed)
         keras.utils.set_random_seed(seed)  # Only now, as loading the parent may draw numbers too.
-        ranker = Ranker.fit_shape(rows, names, set(examples.numeric), config, parent)
-        curve = train(ranker, rows, config.training, rng)
+        ranker = Ranker.fit_shape(rows, names, numeric, config, parent, sample)
+        del rows
+        curve = train(ranker, sample, config.training, rng, descent)
         ranker.save(out)
         _log_for_tensorboard(curve, out)
         diverged = Verdict(outcome="rejected", reason="Training diverged: the loss is not finite.")
@@ -58,7 +73,7 @@ class Trainer(Component):
             seen=[part.name for part in split.replay + split.fresh],
             attributes=ranker.spec.attributes,
             warm_started=parent is not None,
-            rows=rows.height,
+            rows=feed.rows,
             batch_size=curve.batch_size,
             steps=curve.steps,
             losses=[loss if math.isfinite(loss) else None for loss in curve.losses],
@@ -75,23 +90,12 @@ def _log_for_tensorboard(curve: Curve, out: Path) -> None:
             writer.write(event.SerializeToString())
 
 
-def _replayed(context: Context, parts: list[Part], rng: np.random.Generator) -> list[pl.DataFrame]:
-    """Samples on two narrow columns, so that only the chosen rows are ever held whole."""
-    budget = context.config.training.replay_rows
-    if not parts or not budget:
-        return []
-    index = pl.concat(
-        scan(context, part).select("scenario", "click", part=number).with_row_index("row").collect()
-        for number, part in enumerate(parts)
+def _samples(context: Context, parts: list[Part]) -> list[pl.LazyFrame]:
+    return [context.load(Examples, part.examples).sample(part.share) for part in parts]
+
+
+def _dated(table: pl.LazyFrame, context: Context, split: Split) -> pl.LazyFrame:
+    return table.with_columns(
+        age=(pl.lit(context.day) - pl.col(DAY)).dt.total_days(),
+        outdated=pl.col(DAY) < (split.normal_since or dt.date.min),
     )
-    return [
-        scan(context, parts[number])
-        .with_row_index("row")
-        .filter(pl.col("row").is_in(chosen["row"].implode()))
-        .drop("row")
-        .collect(engine="streaming")
-        .hstack(chosen.select("weight", "shift"))
-        for (number,), chosen in replay_sample(index, budget, rng).group_by(
-            "part", maintain_order=True
-        )
-    ]

@@ -19,7 +19,8 @@ class BinEmbedding(keras.layers.Layer):
 
     def __init__(self, fields: int, bins: int, dim: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.steps = self.add_weight("steps", (fields, bins, dim), initializer="zeros")
+        shape = (max(fields, 1), bins, dim)  # An empty weight crashes distributed training.
+        self.steps = self.add_weight("steps", shape, initializer="zeros")
 
     def call(self, bins: tf.Tensor, fields: tf.Tensor) -> tf.Tensor:
         _, count, dim = self.steps.shape

@@ -67,11 +67,6 @@ class EqualFrequencyBins(keras.layers.Layer):
         self.fitted = fitted
 
     def call(self, values: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
-        where = tf.where(present)
-        mean, scale, edges = (
-            tf.gather(table, where[:, 1])
-            for table in (self.fitted.mean, self.fitted.scale, self.fitted.edges)
-        )
-        normalised = (tf.gather_nd(values, where) - mean) / scale
-        bins = 1 + tf.reduce_sum(tf.cast(normalised[:, None] > edges, tf.int32), axis=1)
-        return tf.cast(tf.scatter_nd(where, bins, tf.shape(values, tf.int64)), tf.uint8)
+        normalised = tf.transpose((values - self.fitted.mean) / self.fitted.scale)
+        below = tf.raw_ops.LowerBound(sorted_inputs=self.fitted.edges, values=normalised)
+        return tf.cast(tf.where(present, tf.transpose(below) + 1, 0), tf.uint8)

@@ -8,7 +8,6 @@ import polars as pl
 
 from trinity_tf.backend import keras, tf
 from trinity_tf.features.cells import ACTIONS, USER_EXTRAS, WINDOWS
-from trinity_tf.features.kernel import transposed
 from trinity_tf.layers.bins import BinEdges, EqualFrequencyBins
 from trinity_tf.layers.signals import Signals
 from trinity_tf.logs.values import as_text
@@ -117,7 +116,7 @@ class TableReader:
 
     def _side(self, rows: pl.DataFrame, side: Side, cells: list[str]) -> SideValues:
         tokens = [self._vocabularies[name](_text(rows, name)) for name in side.categorical]
-        counts = transposed(_counts(rows, cells))
+        counts = _counts(rows, cells).T
         return SideValues(counts, np.stack(tokens, axis=1), _numbers(rows, side.numeric))
 
 

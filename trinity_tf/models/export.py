@@ -114,7 +114,7 @@ class _Module(tf.Module):
         )
         self.description = manifest.model_dump_json()
         # A closure, so that the Keras layers are not tracked, traced again and saved.
-        self.score = lambda *encoded: ranker.heads(ranker.network(ranker.encoder(*encoded)))
+        self.score = lambda *values: ranker.score(*values)
 
     def signatures_by_name(self) -> dict[str, Any]:
         flat = _specs(user_id=1, item_id=1, scenario=1, card_type=1, **_lists("", 2))

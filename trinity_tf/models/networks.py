@@ -98,7 +98,8 @@ class Network(tfrs.Model):
         """`mask` says which heads a row trains; `shift` undoes how the rows were sampled."""
         logits = self(inputs, training=training) + inputs["shift"]
         weight = inputs["mask"] * ([1.0] + [DURATION_WEIGHT] * (logits.shape[1] - 1))
-        return self.task(inputs["labels"], logits, weight)
+        replicas = self.distribute_strategy.num_replicas_in_sync  # Their gradients are summed.
+        return self.task(inputs["labels"], logits, weight / replicas)
 
     def _embed(self, batch: Batch, training: bool) -> Fields:
         owner = batch.get("owner")

@@ -14,6 +14,7 @@ from trinity_tf.config import Config, ModelConfig
 from trinity_tf.layers.bin_embedding import BinEmbedding
 from trinity_tf.layers.bins import BinEdges, EqualFrequencyBins
 from trinity_tf.layers.heads import Heads
+from trinity_tf.models.blockwise import Blockwise
 from trinity_tf.models.encoder import Batch, Bins, Encoder, TableReader
 from trinity_tf.models.networks import build_network
 from trinity_tf.models.spec import Spec
@@ -31,9 +32,12 @@ class Ranker:
         self.network = build_network(spec, dropout)
         self.heads = Heads(spec.class_seconds, spec.model.satisfied_class, spec.model.score)
         self._read = TableReader(spec)
-        self._block_rows = max(_BLOCK_CELLS // len(spec.user_cells), 256)
-        blank = pl.DataFrame({"scenario": [""], "card_type": [""]})
-        self.network(self.encode(blank))  # Creates the weights.
+        self._encode = Blockwise(lambda values: self.encoder(*values))
+        self._logits = Blockwise(self.network)
+        self._predict = Blockwise(lambda values: self.score(*values))
+        blank = self.encode(pl.DataFrame({"scenario": [""], "card_type": [""]}))
+        self._inputs = list(blank)
+        self.network(blank)  # Creates the weights.
 
     @classmethod
     def fit_shape(
@@ -43,11 +47,16 @@ class Ranker:
         numeric: set[str],
         config: Config,
         parent: "Ranker | None",
+        sample: pl.DataFrame | None = None,
     ) -> "Ranker":
-        """A model for `rows`, which keeps all that `parent` has learned."""
+        """A model for `rows`, which keeps all that `parent` has learned.
+
+        If `rows` lack the counts, a `sample` of them must have those.
+        """
+        sample = rows if sample is None else sample
         known = parent.spec if parent else Spec(model=config.model)
-        spec = known.grown(rows, attributes, numeric, config)
-        bins = Bins.fit(spec, rows.gather_every(rows.height // _BIN_ROWS + 1))
+        spec = known.grown(rows, attributes, numeric, config, sample.columns)
+        bins = Bins.fit(spec, sample.gather_every(sample.height // _BIN_ROWS + 1))
         ranker = cls(spec, bins, config.training.dropout)
         if parent:
             ranker._inherit(parent)
@@ -55,18 +64,18 @@ class Ranker:
 
     def encode(self, rows: pl.DataFrame) -> Batch:
         """The network's inputs for a table of examples, as arrays."""
-        blocks = [self.encoder(*self._read(block)) for block in self._blocks(rows)]
-        return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+        return self._encode(self._values(rows), rows.height)
 
     def logits(self, batch: Batch) -> Any:
-        starts = range(0, max(len(batch["card"]), 1), self._block_rows)
-        blocks = ({n: x[at : at + self._block_rows] for n, x in batch.items()} for at in starts)
-        return np.concatenate([self.network(block) for block in blocks])
+        return self._logits([{name: batch[name] for name in self._inputs}], len(batch["card"]))
 
     def predict(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The export's outputs, one row for each of a table of examples."""
-        logits = np.concatenate([self.logits(self.encode(block)) for block in self._blocks(rows)])
-        return pl.DataFrame({name: x.numpy() for name, x in self.heads(logits).items()})
+        return pl.DataFrame(self._predict(self._values(rows), rows.height))
+
+    def score(self, *values: Any) -> dict[str, tf.Tensor]:
+        """The whole model, on the encoder's arguments."""
+        return self.heads(self.network(self.encoder(*values)))
 
     def save(self, folder: Path) -> None:
         (folder / "spec.json").write_text(self.spec.model_dump_json(), encoding="utf-8")
@@ -76,14 +85,14 @@ class Ranker:
         np.savez(folder / "weights.npz", **arrays)
 
     @classmethod
-    def load(cls, folder: Path) -> "Ranker":
+    def load(cls, folder: Path, dropout: float = 0) -> "Ranker":
         spec = Spec.model_validate_json((folder / "spec.json").read_bytes())
         with np.load(folder / "weights.npz") as arrays:
             edges = (
                 BinEdges(*(arrays[f"bins/{side.name}/{part.name}"] for part in fields(BinEdges)))
                 for side in fields(Bins)
             )
-            ranker = cls(spec, Bins(*edges))
+            ranker = cls(spec, Bins(*edges), dropout)
             for name, weight in ranker.named_weights().items():
                 weight.assign(arrays[name])
         return ranker
@@ -106,8 +115,9 @@ class Ranker:
             for attributes, name, weight in places:
                 attributes[name] = weight
 
-    def _blocks(self, rows: pl.DataFrame) -> list[pl.DataFrame]:
-        return list(rows.iter_slices(self._block_rows)) or [rows]
+    def _values(self, rows: pl.DataFrame) -> Iterator[Any]:
+        size = max(_BLOCK_CELLS // len(self.spec.user_cells), 256)
+        return map(self._read, list(rows.iter_slices(size)) or [rows])
 
     def _inherit(self, parent: "Ranker") -> None:
         """Copies weights by position, then moves those of tokens by name and of bins by value."""

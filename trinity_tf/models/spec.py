@@ -34,9 +34,9 @@ class Side(BaseModel):
             (field, value): count
             for field, name in enumerate(categorical)
             if name in rows.columns and name not in numeric
-            for value, count in rows[name].drop_nulls().value_counts().iter_rows()
+            for value, count in _common_values(rows[name], least)
         }
-        tokens = _appended(self.tokens, (token for token, n in counts.items() if n >= least))
+        tokens = _appended(self.tokens, counts)
         if len(tokens) > MAX_TOKENS:
             tokens = sorted(tokens, key=lambda token: -counts.get(token, 0))[:MAX_TOKENS]
         numbers = _appended(self.numeric, (name for name in names if name in numeric))
@@ -101,9 +101,17 @@ class Spec(BaseModel):
         return bounds[min(self.model.satisfied_class, len(bounds)) - 1]
 
     def grown(
-        self, rows: pl.DataFrame, attributes: list[str], numeric: set[str], config: Config
+        self,
+        rows: pl.DataFrame,
+        attributes: list[str],
+        numeric: set[str],
+        config: Config,
+        counted: list[str],
     ) -> "Spec":
-        """This spec with what `rows` add. Each row stands for `weight` rows of the log."""
+        """This spec with what `rows` add, whose examples have the columns `counted`.
+
+        Each row stands for `weight` rows of the log.
+        """
         scenarios = _appended(self.scenarios, rows["scenario"].unique())
         card_types = _appended(self.card_types, rows["card_type"].unique())
         grid = ((s, c + 1) for s in range(len(scenarios) + 1) for c in range(len(card_types)))
@@ -112,7 +120,7 @@ class Spec(BaseModel):
             side.grown(rows, [n for n in attributes if n.startswith(prefix)], numeric, least)
             for side, prefix in ((self.user, "user_"), (self.item, "item_"))
         )
-        crossed = (name for name in attributes if cells.cross_cells(name)[0] in rows.columns)
+        crossed = (name for name in attributes if cells.cross_cells(name)[0] in counted)
         grown = Spec(
             model=config.model,
             scenarios=scenarios,
@@ -150,6 +158,10 @@ class Spec(BaseModel):
             "duration_edges": edges,
             "class_seconds": np.maximum(means, [0, *edges]).tolist() if edges else [],
         }
+
+
+def _common_values(column: pl.Series, least: int) -> list[tuple]:
+    return column.drop_nulls().value_counts(name="rows").filter(pl.col("rows") >= least).rows()
 
 
 def _appended(known: list, found: Iterable) -> list:

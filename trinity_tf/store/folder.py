@@ -64,6 +64,8 @@ class RunFolder:
         except Timeout as error:
             raise InputError(f"{self.root}: another command is writing to it; wait") from error
         try:
+            for abandoned in self.root.glob(".scratch*"):
+                atomic.remove(abandoned)
             yield
         finally:
             lock.release()

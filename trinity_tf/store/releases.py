@@ -8,6 +8,7 @@ from pathlib import Path
 from trinity_tf import atomic
 from trinity_tf.errors import InputError
 from trinity_tf.store.folder import RELEASE_FILE, RunFolder, versions
+from trinity_tf.store.mirror import mirror
 from trinity_tf.store.records import Release
 
 
@@ -48,8 +49,10 @@ def rollback(root: str | Path, to: int | None = None) -> Release:
             raise InputError(f"{folder.models} has no version {version}; it has {known}")
         if releases[version].model == serving.model:
             raise InputError(f"version {version} is the model that is already serving")
-        return publish(
+        release = publish(
             folder,
             lambda stage: shutil.copytree(folder.models / str(version), stage),
             **releases[version].model_dump() | {"restored_from": version, "forced": False},
         )
+        mirror(folder)
+    return release
