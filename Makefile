@@ -5,7 +5,7 @@ VENV ?= .venv
 CONSTRAINTS := constraints/$(shell $(PYTHON) -c 'import sys; print("py311" if sys.version_info < (3, 12) else "py312")').txt
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install demo test lint proto
+.PHONY: install demo test lint bench proto
 
 install: $(INSTALLED)
 
@@ -24,6 +24,11 @@ lint: install
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+
+# Installs each peer into an environment of its own. TFX needs a Python 3.10 on the PATH.
+bench: install
+	$(VENV)/bin/pip install --quiet --constraint $(CONSTRAINTS) --editable '.[bench]'
+	$(VENV)/bin/python -m benchmarks.speed
 
 # Code from this protoc runs on the protobuf of both version sets. It needs Python 3.11 or 3.12.
 proto:

@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.common import WORK, Log, in_parallel, print_table, real_log, simulated_log
+from benchmarks.common import Log, in_parallel, real_log, simulated_log
+from benchmarks.tables import WORK, print_table
 from trinity_tf import Config, atomic
 from trinity_tf.evaluation import metrics
 from trinity_tf.simulation.presets import PRESETS

@@ -1,9 +1,9 @@
-"""What the benchmarks share: their logs, a process pool, and Markdown tables."""
+"""What the benchmarks share: their logs, and a process pool."""
 
 import datetime as dt
 import multiprocessing
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,8 +15,6 @@ from trinity_tf import Config
 from trinity_tf.importers import kuairand
 from trinity_tf.simulation.presets import PRESETS
 from trinity_tf.simulation.traffic import simulate_days
-
-WORK = Path(__file__).parent / ".work"
 
 _TEST_DAYS = 7
 
@@ -56,9 +54,3 @@ def in_parallel(function: Callable[..., Any], jobs: Sequence[tuple]) -> list[Any
         os.environ[name] = "1"
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
         return list(pool.map(function, *zip(*jobs, strict=True)))
-
-
-def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    print(f"\n{title}\n")
-    for row in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(map(str, row)) + " |", flush=True)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 
-from benchmarks.common import WORK
+from benchmarks.tables import WORK
 from trinity_tf import Pipeline, atomic
 from trinity_tf.simulation.traffic import simulate_days, write_days
 from trinity_tf.store.folder import RunFolder

@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.common import print_table
+from benchmarks.tables import print_table
 from trinity_tf.client import Client, impression, outcome
 from trinity_tf.components.history import all_events
 from trinity_tf.logs.columns import is_attribute

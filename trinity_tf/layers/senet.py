@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from trinity_tf.backend import keras, tf
 from trinity_tf.layers.field_dense import FieldDense
 from trinity_tf.layers.sparse_groups import GroupAxes, SparseGroups
@@ -27,7 +29,11 @@ class SENet(keras.layers.Layer):
         )
 
     def call(self, groups: SparseGroups) -> SparseGroups:
-        means = self.axes.pool(groups.with_values(tf.reduce_mean(groups.values, axis=2)))
+        # Products with this matrix are much faster than reducing or broadcasting a short last axis.
+        dim = groups.values.shape[2]
+        spread = np.eye(self.fields, dtype=np.float32).repeat(dim, axis=1)
+        flat = groups.flattened().values
+        means = self.axes.pool(groups.with_values(flat @ (spread.T / dim)))
         summary = tf.nn.elu(self.squeeze[0](means[0]) + self.squeeze[1](means[1]))
         logits = []
         for kernel, slots in zip(
@@ -35,4 +41,5 @@ class SENet(keras.layers.Layer):
         ):
             table = summary @ tf.reshape(kernel, [_BOTTLENECK, -1])
             logits.append(tf.gather(tf.reshape(table, [-1, self.fields]), slots))
-        return groups.with_values(groups.values * (2 * tf.sigmoid(tf.add_n(logits)))[:, :, None])
+        reweighted = flat * (tf.sigmoid(tf.add_n(logits)) @ (2 * spread))
+        return groups.with_values(tf.reshape(reweighted, [-1, self.fields, dim]))

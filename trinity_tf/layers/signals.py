@@ -59,7 +59,7 @@ class Signals(keras.layers.Layer):
         sums = np.hstack([self.by_card, self.card_rates, self.by_scenario])
         cards = self.by_card.shape[1]
         by_card, expected, by_scenario = tf.split(
-            tf.einsum("ugf,gk->ukf", tensor, sums), [cards, cards, len(self.rates)], axis=1
+            tf.matmul(sums.T, tensor), [cards, cards, len(self.rates)], axis=1
         )
         # Each scope is its counts [batch, window × action], and the same times the base rate.
         rate = tf.gather(self.rates, scenario)[:, None]

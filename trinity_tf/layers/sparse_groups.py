@@ -58,8 +58,9 @@ class GroupAxes:
 
     def pool(self, groups: SparseGroups) -> list[tf.Tensor]:
         """Values [active, width] → [rows, scenario, width] and [rows, card type, width]."""
+        width = groups.values.shape[1]
         sums = (
-            (tf.math.unsorted_segment_sum(groups.values, slots, groups.rows * size), size)
+            (tf.scatter_nd(slots[:, None], groups.values, [groups.rows * size, width]), size)
             for slots, size in zip(self.slots(groups), self.sizes, strict=True)
         )
-        return [tf.reshape(x, [-1, size, groups.values.shape[1]]) for x, size in sums]
+        return [tf.reshape(x, [-1, size, width]) for x, size in sums]

@@ -1,0 +1,47 @@
+"""Writes the log for one case of the growth benchmark, given the case and a new folder."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from trinity_tf.simulation.presets import PRESETS, Preset
+from trinity_tf.simulation.traffic import simulate_days, write_days
+
+_STEADY = replace(PRESETS["demo"], launch_day=0, volatile_days=())
+
+
+def _split(column: str, by: str, parts: int) -> pl.Expr:
+    return pl.concat_str(column, pl.col(by).hash() % parts, separator="-")
+
+
+def wide(day: pl.DataFrame) -> pl.DataFrame:
+    """16 scenarios and 15 card types make 2,040 counts."""
+    return day.with_columns(_split("scenario", "request_id", 8), _split("card_type", "item_id", 3))
+
+
+def many_items(day: pl.DataFrame) -> pl.DataFrame:
+    """Over a million distinct items."""
+    return day.with_columns(_split("item_id", "request_id", 200))
+
+
+def heavy_user(day: pl.DataFrame) -> pl.DataFrame:
+    """One user has a tenth of the rows."""
+    chosen = pl.col("request_id").hash() % 10 == 0
+    return day.with_columns(user_id=pl.when(chosen).then(pl.lit("heavy")).otherwise("user_id"))
+
+
+CASES: dict[str, tuple[Preset, Callable[[pl.DataFrame], pl.DataFrame]]] = {
+    "5M": (replace(PRESETS["paper"], rows=5_000_000), pl.DataFrame.clone),
+    "50M": (replace(PRESETS["paper"], rows=50_000_000), pl.DataFrame.clone),
+    "60-days": (replace(_STEADY, rows=1_200_000, days=60), pl.DataFrame.clone),
+    "wide": (replace(_STEADY, rows=600_000, days=3), wide),
+    "many-items": (replace(_STEADY, rows=3_000_000, days=3), many_items),
+    "heavy-user": (replace(_STEADY, rows=3_000_000, days=3), heavy_user),
+}
+
+if __name__ == "__main__":
+    preset, change = CASES[sys.argv[1]]
+    write_days(((day, change(rows)) for day, rows in simulate_days(preset)), Path(sys.argv[2]))

@@ -1,0 +1,1 @@
+"""Trinity beside its peers. `make bench` runs everything; docs/speed.md holds the tables."""
