@@ -29,7 +29,7 @@ class Scored:
 
     @classmethod
     def of(cls, label: pl.Series, p: pl.Series, user_id: pl.Series) -> "Scored":
-        user = user_id.rank("dense").to_numpy().astype(np.int64) - 1
+        user = user_id.hash().rank("dense").to_numpy().astype(np.int64) - 1
         arrays = (column.cast(pl.Float64).to_numpy() for column in (label, p))
         return cls(next(arrays), next(arrays), user, int(user.max(initial=0)) + 1)
 

@@ -58,11 +58,12 @@ class ShardedDay:
 
     def count_items(self, shard: int) -> None:
         rows = self._read([scan_file(keyed_file(self.out, "item_id"))], "item_id", shard)
-        rows = rows.sort(pl.col(SHARE).is_null(), _HASHES["user_id"])
+        rows = rows.sort(pl.col(SHARE).is_null(), "timestamp")
         blocks = self._counter(rows, "item_id", shard).features(0, rows[SHARE].count(), ["item_id"])
         counts = pl.concat(
             b.select(_ROW, _HASHES["user_id"], *self.layout.own_item_cells) for b in blocks
         )
+        counts = counts.sort(_HASHES["user_id"])
         groups = counts.iter_slices(max(counts.height // self.shards, 1024))
         self._write(list(groups) or [counts], shard_file(self.scratch, "items", shard))
 
@@ -71,9 +72,7 @@ class ShardedDay:
         files = [shard_file(self.scratch, "items", number) for number in range(self.shards)]
         items = self._read([scan_file(files)], "user_id", shard).drop(_HASHES["user_id"])
         rows = rows.join(items, _ROW, "left", maintain_order="left")
-        rows = rows.sort(
-            pl.col(SHARE).cast(pl.Enum(self.shares)), nulls_last=True, maintain_order=True
-        )
+        rows = rows.sort(pl.col(SHARE).cast(pl.Enum(self.shares)), _ROW, nulls_last=True)
         counter, start = self._counter(rows, "user_id", shard), 0
         layout = self.layout
         cells = [*layout.user_cells, *layout.own_item_cells, *layout.pair_cells]
@@ -93,6 +92,9 @@ class ShardedDay:
         earlier = self._read(
             [table.filter(wanted) for table in self.history[key]], key, shard, names
         )
+        earlier = (
+            earlier.sort("timestamp") if earlier.height else earlier
+        )  # Once, not per timeline.
         return Counter(pl.concat([rows, earlier], how="diagonal"), self.layout)
 
     def _read(

@@ -10,13 +10,13 @@ import numpy as np
 from trinity_tf.backend import tf
 
 _TRACE_ROWS = 50_000  # Tracing takes as long as running about this many eagerly.
-_TRACED_BLOCK, _EAGER_BLOCK = 2048, 16_384
+_BLOCK_ROWS = 8192
 
 
 class Blockwise:
     """`function` takes and returns nests of arrays whose first axis is the row.
 
-    Blocks that fit the cache are several times faster than large ones, but only as a graph.
+    Many rows go through it as a graph, which frees the interpreter and so uses every core.
     """
 
     def __init__(self, function: Callable[[Any], Any]) -> None:
@@ -27,10 +27,10 @@ class Blockwise:
         results: list[Any] = []
         for part in parts:
             if rows < _TRACE_ROWS:
-                results += map(self._function, _blocks(part, _EAGER_BLOCK))
+                results += map(self._function, _blocks(part))
                 continue
             with ThreadPoolExecutor(os.cpu_count()) as pool:
-                results += pool.map(self._graph(part), _blocks(part, _TRACED_BLOCK))
+                results += pool.map(self._graph(part), _blocks(part))
         return tf.nest.map_structure(lambda *blocks: np.concatenate(blocks), *results)
 
     def _graph(self, like: Any) -> Any:
@@ -42,7 +42,7 @@ class Blockwise:
         return self._traced
 
 
-def _blocks(arrays: Any, size: int) -> list[Any]:
-    flat = tf.nest.flatten(arrays)
+def _blocks(arrays: Any) -> list[Any]:
+    flat, size = tf.nest.flatten(arrays), _BLOCK_ROWS
     starts = range(0, max(len(flat[0]), 1), size)
     return [tf.nest.pack_sequence_as(arrays, [x[at : at + size] for x in flat]) for at in starts]

@@ -11,7 +11,7 @@ _NTH = "__nth"
 
 def unmatched(rows: pl.DataFrame, known: pl.DataFrame, key: list[str] = KEY) -> pl.DataFrame:
     """The `rows` that `known` lacks."""
-    return _match(rows, known.select(key), key, "anti") if known.height else rows
+    return _match(rows, known.select(key), key, "anti") if known.height and rows.height else rows
 
 
 def with_known_labels(rows: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
