@@ -7,7 +7,7 @@ import polars as pl
 
 SAMPLE_ROWS = 100_000
 
-_MAX_CELLS = 2**28  # A sample of a very wide tensor is cut to 1 GB.
+_MAX_CELLS = 2**27  # A sample of a very wide tensor is cut to half a gigabyte.
 
 
 def unsampled(table: pl.LazyFrame) -> pl.LazyFrame:

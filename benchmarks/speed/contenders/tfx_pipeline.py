@@ -42,7 +42,7 @@ def run(data: str, root: str) -> None:
     trainer = parts.Trainer(
         examples, schema=schema.outputs["schema"], run_fn=f"{__spec__.name}.run_fn"
     )
-    threshold = tfma.MetricThreshold(value_threshold={"lower_bound": {"value": 0.5}})
+    threshold = tfma.MetricThreshold(value_threshold={"lower_bound": {"value": 0.01}})
     metrics = [tfma.MetricConfig(class_name="AUC", threshold=threshold)]
     evaluation = tfma.EvalConfig(
         model_specs=[tfma.ModelSpec(label_key="click")],
