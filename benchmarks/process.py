@@ -27,10 +27,8 @@ def run(module: str, *arguments: object, python: str | Path = sys.executable) ->
         started = time.perf_counter()
         process = subprocess.Popen(command, stdout=output, stderr=errors, cwd=_REPO)
         _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = (
-            time.perf_counter() - started,
-            os.waitstatus_to_exitcode(status),
-        )
+        seconds = time.perf_counter() - started
+        process.returncode = os.waitstatus_to_exitcode(status)
         output.seek(0)
         errors.seek(0)
         if process.returncode not in (0, 3):  # 3 is a run that blocked a day.

@@ -53,17 +53,14 @@ class Server:
         return listeners.address(self.host, port)
 
     def __enter__(self) -> Self:
-        config, tls = (
-            load_config(self.config, default=self.folder.config()),
-            self.access.ssl_context(),
-        )
+        config = load_config(self.config, default=self.folder.config())
+        tls = self.access.ssl_context()
         with ExitStack() as stack:
             rest_socket = stack.enter_context(
                 listeners.listen(self.host, self.rest_port, "--rest-port")
             )
-            listeners.listen(
-                self.host, self.port, "--port"
-            ).close()  # gRPC would not say why it cannot.
+            # gRPC would not say why it cannot listen.
+            listeners.listen(self.host, self.port, "--port").close()
             self.rest_port = rest_socket.getsockname()[1]
             manager = ModelManager(self.folder.models, self.announce)
             stack.callback(manager.stop)

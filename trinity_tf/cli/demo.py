@@ -60,10 +60,8 @@ def _rank_a_slate(folder: RunFolder) -> None:
     from trinity_tf.server import Server
 
     events = Events.load(folder.root / folder.days()[-1].artifacts["Events"]).scan().collect()
-    recent, now = (
-        events.filter(scenario="classic").reverse(),
-        events["timestamp"].to_physical()[-1] + 1,
-    )
+    recent = events.filter(scenario="classic").reverse()
+    now = events["timestamp"].to_physical()[-1] + 1
     cards = dict(recent.select("item_id", "card_type").unique(maintain_order=True).head(8).rows())
     with (
         Server(folder.root, port=0, rest_port=0) as server,

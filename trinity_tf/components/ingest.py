@@ -79,15 +79,12 @@ def _near_duplicates(scenarios: Sequence[str], recent: list[Events]) -> list[str
 
 def _current_rows(pieces: list[Piece]) -> pl.DataFrame:
     """A file that has since been moved or deleted adds only the rows that no other file has."""
-    present, gone = (
-        concat(
-            [
-                EVENT_SCHEMA.to_frame(),
-                *(scan_file(p.file).collect() for p in pieces if p.listed == listed),
-            ]
-        )
-        for listed in (True, False)
-    )
+
+    def read(listed: bool) -> pl.DataFrame:
+        files = (piece.file for piece in pieces if piece.listed == listed)
+        return concat([EVENT_SCHEMA.to_frame(), *(scan_file(file).collect() for file in files)])
+
+    present, gone = read(listed=True), read(listed=False)
     return concat([present, unmatched(gone, present)])
 
 

@@ -30,10 +30,8 @@ def repair(
             path = folder.root / relative
             if kind not in by_output or is_whole(path):
                 continue
-            step, before = (
-                by_output[kind],
-                history[position - 1].serving_version if position else None,
-            )
+            step = by_output[kind]
+            before = history[position - 1].serving_version if position else None
             context = Context(
                 record.day, config, folder, history[:position], releases.get(before or 0), []
             )

@@ -30,42 +30,18 @@ class Trainer(Component):
 
     def run(self, context: Context, out: Path, examples: Examples, split: Split) -> Model:
         config, notes = context.config, []
-        rng = np.random.default_rng([config.training.seed, context.day.toordinal()])
-        seed = int(rng.integers(2**31))
         parent = (
             load_ranker(context.folder.root / context.deployed.model) if context.deployed else None
         )
-        fresh, replay = split.fresh, split.replay
         known = parent.spec.attributes if parent else []
         if parent and not (
             same_network(parent.spec.model, config.model) and attributes(known, config.log) == known
         ):
-            parent, fresh, replay = None, replay + fresh, []
+            parent = None
+            split = split.model_copy(update={"fresh": split.replay + split.fresh, "replay": []})
             notes.append("The config changed the network, so training started from new weights.")
 
-        replayed = sample_of(_samples(context, replay), config.training.replay_rows, rng)
-        tables = [
-            *(unsampled(scan(context, part)) for part in fresh),
-            *map(pl.DataFrame.lazy, replayed),
-        ]
-        tables = [_dated(table, context, split) for table in tables]
-        names, numeric = examples.numeric + examples.categorical, set(examples.numeric)
-        feed, descent = Feed(tables, seed), None
-        if feed.fits_in_memory:
-            rows = sample = pl.concat(pl.collect_all(tables), how="diagonal")
-        else:
-            drawn = sample_of(_samples(context, fresh), SAMPLE_ROWS, rng) + replayed
-            sample = _dated(pl.concat(drawn, how="diagonal").lazy(), context, split).collect()
-            rows, descent = (
-                feed.without_counts(),
-                partial(descend_through, feed, config.training, rng),
-            )
-        if config.scale.distribute:
-            descent = partial(descend_together, context.folder.root, config.training, tables, seed)
-        keras.utils.set_random_seed(seed)  # Only now, as loading the parent may draw numbers too.
-        ranker = Ranker.fit_shape(rows, names, numeric, config, parent, sample)
-        del rows
-        curve = train(ranker, sample, config.training, rng, descent)
+        ranker, curve, rows = _fit(context, examples, split, parent)
         ranker.save(out)
         _log_for_tensorboard(curve, out)
         diverged = Verdict(outcome="rejected", reason="Training diverged: the loss is not finite.")
@@ -73,13 +49,42 @@ class Trainer(Component):
             seen=[part.name for part in split.replay + split.fresh],
             attributes=ranker.spec.attributes,
             warm_started=parent is not None,
-            rows=feed.rows,
+            rows=rows,
             batch_size=curve.batch_size,
             steps=curve.steps,
             losses=[loss if math.isfinite(loss) else None for loss in curve.losses],
             verdict=None if math.isfinite(curve.losses[-1]) else diverged,
             notes=notes,
         )
+
+
+def _fit(
+    context: Context, examples: Examples, split: Split, parent: Ranker | None
+) -> tuple[Ranker, Curve, int]:
+    """The trained model, its losses, and the number of rows."""
+    config = context.config
+    rng = np.random.default_rng([config.training.seed, context.day.toordinal()])
+    seed = int(rng.integers(2**31))
+    replayed = sample_of(_samples(context, split.replay), config.training.replay_rows, rng)
+    fresh = [unsampled(scan(context, part)) for part in split.fresh]
+    tables = [_dated(table, context, split) for table in fresh + [r.lazy() for r in replayed]]
+
+    feed, descent = Feed(tables, seed), None
+    if feed.fits_in_memory:
+        rows = sample = pl.concat(pl.collect_all(tables), how="diagonal")
+    else:
+        drawn = sample_of(_samples(context, split.fresh), SAMPLE_ROWS, rng) + replayed
+        sample = _dated(pl.concat(drawn, how="diagonal").lazy(), context, split).collect()
+        rows = feed.without_counts()
+        descent = partial(descend_through, feed, config.training, rng)
+    if config.scale.distribute:
+        descent = partial(descend_together, context.folder.root, config.training, tables, seed)
+
+    keras.utils.set_random_seed(seed)  # Only now, as loading the parent may draw numbers too.
+    names = examples.numeric + examples.categorical
+    ranker = Ranker.fit_shape(rows, names, set(examples.numeric), config, parent, sample)
+    del rows
+    return ranker, train(ranker, sample, config.training, rng, descent), feed.rows
 
 
 def _log_for_tensorboard(curve: Curve, out: Path) -> None:

@@ -54,7 +54,7 @@ def run(loop: Loop, service: RankingService, requests: int) -> dict[str, dict[st
         values[twins] = values[twins[:, :1]]
     item_arm = np.full(len(eligible), -1)
     item_arm[twins] = np.arange(len(ARMS))
-    user_arm = rng.integers(len(ARMS), size=len(loop.world.users.age))
+    user_arm = loop.split(loop.world.users.classic, len(ARMS))
     shown = np.zeros(len(eligible), int)
 
     def choose(user: int, time: float) -> Ints:

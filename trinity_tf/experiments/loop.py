@@ -28,6 +28,7 @@ from trinity_tf.store.folder import RunFolder
 PRESET = replace(PRESETS["demo"], rows=120_000, launch_day=2, volatile_days=(), rows_per_item=400)
 TRAINING_DAYS = 6
 
+_ALIKE = 8  # Users for each arm in a band of activity.
 _FEEDBACK_EVERY = 40  # Requests between one Record and the next.
 
 # Given a user and a time in days, ranks something and returns the items to show.
@@ -63,6 +64,20 @@ class Loop:
         run = RunFolder(self.folder / model)
         scorer, state = _Export(run.root / "export"), run.root / f"{trial}.sqlite"
         return open_service(run, scorer, self.config, state, True, self._stack)
+
+    def split(self, users: Ints, arms: int) -> Ints:
+        """An arm for each of `users`, by user number.
+
+        Those who are alike in activity and eagerness go to different arms, at random. That takes
+        noise out and favours none.
+        """
+        people = self.world.users
+        band = people.activity[users].argsort().argsort() // (_ALIKE * arms)
+        ordered = users[np.lexsort((people.eagerness[users], band))]
+        turns = np.concatenate([self.rng.permutation(arms) for _ in ordered])
+        arm = np.zeros(len(people.age), int)
+        arm[ordered] = turns[: len(ordered)]
+        return arm
 
     def rank(
         self,

@@ -19,11 +19,7 @@ def run(
     Users come as often whatever they are shown, so the figures are per visit.
     """
     born, users, models = loop.world.items.born, loop.world.users, list(services.values())
-    # Neighbours in eagerness go to different arms, which takes noise out and favours none.
-    user_arm = np.zeros(len(users.age), int)
-    ordered = users.copilot[np.argsort(users.eagerness[users.copilot])]
-    turns = np.concatenate([loop.rng.permutation(len(models)) for _ in ordered])
-    user_arm[ordered] = turns[: len(ordered)]
+    user_arm = loop.split(users.copilot, len(models))
 
     def choose(user: int, time: float) -> Ints:
         offered = np.flatnonzero(born <= time)[-CANDIDATES:]

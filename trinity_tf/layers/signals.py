@@ -35,11 +35,9 @@ class Signals(keras.layers.Layer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.rates, self.dwell, self.all_card_types = (
-            np.array(rates, np.float32),
-            dwell,
-            all_card_types,
-        )
+        self.rates = np.array(rates, np.float32)
+        self.dwell = dwell
+        self.all_card_types = all_card_types
         scenario, card = np.array(groups).T
         self.by_scenario = np.eye(len(rates), dtype=np.float32)[scenario] * (scenario > 0)[:, None]
         self.by_card = np.eye(card.max() + 1, dtype=np.float32)[card] * (scenario > 0)[:, None]

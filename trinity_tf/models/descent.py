@@ -74,10 +74,8 @@ def _stretches(
             batch = coming.result()
             if visit + 1 < visits:
                 coming = loader.submit(chunks.load, (visit + 1) % chunks.count)
-            rows, wanted = (
-                len(batch["card"]),
-                steps * (visit + 1) // visits - steps * visit // visits,
-            )
+            rows = len(batch["card"])
+            wanted = steps * (visit + 1) // visits - steps * visit // visits
             passes = [rng.permutation(rows) for _ in range(math.ceil(wanted * size / rows) or 1)]
             order = np.concatenate(passes)[: wanted * size].reshape(wanted, size)
             for first in range(0, wanted, _STEPS_PER_CALL):

@@ -57,10 +57,8 @@ class Encoder(keras.layers.Layer):
         self.variant = VARIANTS[spec.model.name]
         self.groups = len(spec.groups)
         self.tensor_bins = EqualFrequencyBins(bins.tensor)
-        self.user_bins, self.item_bins = (
-            EqualFrequencyBins(bins.user),
-            EqualFrequencyBins(bins.item),
-        )
+        self.user_bins = EqualFrequencyBins(bins.user)
+        self.item_bins = EqualFrequencyBins(bins.item)
         self.signals = Signals(spec.groups, spec.rates, spec.dwell, self.variant.all_card_types)
 
     def call(

@@ -108,10 +108,8 @@ class _Module(tf.Module):
         spec = ranker.spec
         self.user = _SideReader(spec.user, spec.user_cells)
         self.item = _SideReader(spec.item, spec.item_cells)
-        self.scenarios, self.card_types = (
-            _table(spec.scenarios, 1, 0),
-            _table(spec.card_types, 1, 0),
-        )
+        self.scenarios = _table(spec.scenarios, 1, 0)
+        self.card_types = _table(spec.card_types, 1, 0)
         self.description = manifest.model_dump_json()
         # A closure, so that the Keras layers are not tracked, traced again and saved.
         self.score = lambda *values: ranker.score(*values)
@@ -137,10 +135,8 @@ class _Module(tf.Module):
 
     def _flat(self, **inputs: tf.Tensor) -> dict[str, tf.Tensor]:
         inputs = _same_size(inputs, 0)
-        user, item = (
-            self.user(inputs["user_id"], inputs, ""),
-            self.item(inputs["item_id"], inputs, ""),
-        )
+        user = self.user(inputs["user_id"], inputs, "")
+        item = self.item(inputs["item_id"], inputs, "")
         return self.score(user, item, self.scenarios.lookup(inputs["scenario"]), self._card(inputs))
 
     def _rank(self, **inputs: tf.Tensor) -> dict[str, tf.Tensor]:

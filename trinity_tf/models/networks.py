@@ -47,11 +47,9 @@ class Network(tfrs.Model):
 
     def __init__(self, spec: Spec, dropout: float = 0) -> None:
         super().__init__(name="network")
-        self.variant, self.axes, size = (
-            VARIANTS[spec.model.name],
-            GroupAxes(spec.groups),
-            spec.model,
-        )
+        self.variant = VARIANTS[spec.model.name]
+        self.axes = GroupAxes(spec.groups)
+        size = spec.model
         self.counts = DenseToSparse(
             self.axes.count, GROUP_FIELDS, COUNT_BINS, COUNT_DIM, name="counts"
         )

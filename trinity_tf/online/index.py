@@ -43,19 +43,9 @@ class Features(NamedTuple):
     satisfied: Ints
 
 
+@dataclass(slots=True, init=False, eq=False)
 class _Row:
     """What an impression's later outcomes need of it."""
-
-    __slots__ = (
-        "click_time",
-        "duration",
-        "item",
-        "profile",
-        "scenario",
-        "time",
-        "user",
-        "user_cells",
-    )
 
     time: int
     user: int
@@ -124,19 +114,15 @@ class Index:
         details: Mapping[str, ItemDetails],
         now: int,
     ) -> Features:
-        user, items = (
-            self.users.get(user_id, UNKNOWN),
-            [self.items.get(i, UNKNOWN) for i in item_ids],
-        )
+        user = self.users.get(user_id, UNKNOWN)
+        items = [self.items.get(i, UNKNOWN) for i in item_ids]
         keys = np.array([item.key for item in items])
         described = self._profiles.describe(item_ids, items, details)
         user_counts, _, _ = _side(self._user_actions, self._user_dwell, np.array([user.key]), now)
         item_counts, *sums = _side(self._item_actions, self._item_dwell, keys, now)
         item_counts = np.hstack([item_counts, *self._pairs(user.key, described.traits, now)])
-        user_used, item_used = (
-            np.flatnonzero(user_counts[0]),
-            np.flatnonzero(item_counts.any(axis=0)),
-        )
+        user_used = np.flatnonzero(user_counts[0])
+        item_used = np.flatnonzero(item_counts.any(axis=0))
         return Features(
             self._user_cells[user_used].tolist(),
             user_counts[0, user_used],
@@ -172,17 +158,8 @@ class Index:
         return [sums[:, 0].reshape(len(traits), -1), sums[:, 1:, -1].reshape(len(traits), -1)]
 
     def _view(self, event: Impression) -> None:
-        (
-            event_id,
-            time,
-            user_id,
-            item_id,
-            scenario,
-            card_type,
-            _,
-            user_attributes,
-            item_attributes,
-        ) = event
+        event_id, time, user_id, item_id, scenario, card_type = event[:6]
+        user_attributes, item_attributes = event.user_attributes, event.item_attributes
         user = self.users.get(user_id) or self.users.setdefault(user_id, Entity(len(self.users)))
         item = self.items.get(item_id) or self.items.setdefault(item_id, Entity(len(self.items)))
         number = self.scenarios.setdefault(scenario, len(self.scenarios) + 1)
@@ -206,11 +183,9 @@ class Index:
         if time >= item.seen:
             item.seen = time
             if item.profile != row.profile:
-                item.profile, item.card_type, item.attributes = (
-                    row.profile,
-                    card_type,
-                    item_attributes,
-                )
+                item.profile = row.profile
+                item.card_type = card_type
+                item.attributes = item_attributes
         self.newest = max(self.newest, time)
         self._action(row, time, 0)
 
@@ -219,9 +194,8 @@ class Index:
         clicks = outcome.click and row.click_time is None
         ends = outcome.duration_s is not None and row.duration is None
         if clicks or ends:
-            self._duration(
-                row, -1
-            )  # A click that comes after its duration moves the duration's end.
+            # A click that comes after its duration moves the duration's end.
+            self._duration(row, -1)
             if clicks:
                 row.click_time = max(outcome.click_time, row.time)
                 self._action(row, row.click_time, 1)

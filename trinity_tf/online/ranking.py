@@ -89,10 +89,8 @@ class RankingService:
         order = np.argsort(-outputs["score"][0, : len(item_ids)], kind="stable")
         outputs = {name: outputs[name][0, order] for name in OUTPUTS if name in outputs}
         ranked_ids = [item_ids[position] for position in order.tolist()]
-        counts, prior = (
-            (features.satisfied[order], features.impressions[order]),
-            self.priors.get(scenario),
-        )
+        counts = (features.satisfied[order], features.impressions[order])
+        prior = self.priors.get(scenario)
         policy = policy or partial(exploration.items_to_drop, config=self.config)
         dropped = policy(Candidates(user_id, ranked_ids, outputs["p_satisfied"], *counts, prior))
         mean, deviation = exploration.posterior(*counts, *(prior or Prior(1, 1)))

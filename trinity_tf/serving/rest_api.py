@@ -33,12 +33,10 @@ class RestApi:
     def __init__(
         self, manager: ModelManager, workers: ThreadPoolExecutor, access: Access, metrics: Metrics
     ) -> None:
-        self._manager, self._workers, self._access, self._metrics = (
-            manager,
-            workers,
-            access,
-            metrics,
-        )
+        self._manager = manager
+        self._workers = workers
+        self._access = access
+        self._metrics = metrics
         self._in_flight = 0
 
     def application(self) -> web.Application:
