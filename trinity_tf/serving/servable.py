@@ -25,6 +25,7 @@ class Servable:
         config = tf.compat.v1.ConfigProto(
             inter_op_parallelism_threads=-1, intra_op_parallelism_threads=1
         )
+        config.experimental.executor_type = "SINGLE_THREADED_EXECUTOR"
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
         with self._session.graph.as_default():
             graph = tf.compat.v1.saved_model.load(
