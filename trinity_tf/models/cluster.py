@@ -4,6 +4,7 @@ Every machine runs the same command with its own `TF_CONFIG`. The chief runs the
 leaves each day's job in the run folder; the others only take their share of its steps.
 """
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -23,6 +24,8 @@ from trinity_tf.models.ranker import Ranker
 from trinity_tf.models.training import encoded_chunks
 
 _LOST = (tf.errors.UnavailableError, tf.errors.CancelledError, tf.errors.FailedPreconditionError)
+
+_in_a_job = threading.Event()
 
 
 class _Job(BaseModel):
@@ -53,7 +56,8 @@ def led() -> Iterator[None]:
         try:
             yield
         finally:
-            _share("")
+            if not _in_a_job.is_set():  # Or they are not listening, and stop once we are gone.
+                _share("")
 
 
 def follow(root: Path) -> None:
@@ -78,7 +82,9 @@ def descend_together(
         (folder / "job.json").write_text(job.model_dump_json(), encoding="utf-8")
         for number, table in enumerate(tables):
             table.serialize(folder / f"{number}.plan")
+        _in_a_job.set()
         trained, curve = _work(root / _share(folder.name))
+        _in_a_job.clear()
     for name, weight in ranker.named_weights().items():
         weight.assign(trained.named_weights()[name].numpy())
     return curve
