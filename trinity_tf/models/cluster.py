@@ -116,7 +116,8 @@ def _share(text: str) -> str:
     def own(place: tf.distribute.experimental.ValueContext) -> tf.Tensor:
         return tf.constant([0, *text.encode() * (place.replica_id_in_sync_group == 0)], tf.int64)
 
-    codes = strategy.gather(strategy.experimental_distribute_values_from_function(own), 0)
+    with silenced():
+        codes = strategy.gather(strategy.experimental_distribute_values_from_function(own), 0)
     return bytes(filter(None, codes.numpy().tolist())).decode()
 
 

@@ -80,7 +80,7 @@ class SqliteStore:
     def _connect(self) -> sqlite3.Connection:
         with _unavailable(self._path, sqlite3.Error):
             return sqlite3.connect(
-                self._path, _TIMEOUT_S, isolation_level=None, check_same_thread=False
+                self._path, timeout=_TIMEOUT_S, isolation_level=None, check_same_thread=False
             )
 
     def _run(self, side: tuple[Any, sqlite3.Connection], query: str, *values: object) -> list[Any]:
