@@ -36,6 +36,17 @@ def scratch(parent: Path) -> Iterator[Path]:
         yield Path(name)
 
 
+@contextmanager
+def contested(target: Path, within: Path) -> Iterator[Path]:
+    """Like `staged`, for a file that a retried task may be writing at the same time.
+
+    A killed writer leaves its part in the folder `within`.
+    """
+    with scratch(within) as own:
+        yield own / target.name
+        (own / target.name).replace(target)
+
+
 def write_text(target: Path, text: str) -> None:
     with staged(target) as stage:
         stage.write_text(text, encoding="utf-8")

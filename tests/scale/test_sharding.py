@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -83,6 +84,14 @@ def test_a_corrected_day_replaces_its_stored_rows_in_shards_too(tmp_path):
     assert_same_rows(*pipelines, days=4)
 
 
+@pytest.mark.parametrize("scale", [{"shard_rows": 2000}, {"beam": []}])
+def test_a_day_with_no_sound_row_is_blocked_and_the_next_runs(tmp_path, scale):
+    for day, rows in enumerate([make_day(0), make_day(1).drop("user_id"), make_day(2)]):
+        write_day(tmp_path / "log", day, rows)
+    pipeline = untrained(tmp_path, Config(scale=scale)).replace(StatisticsGen, StatisticsGen())
+    assert outcomes(pipeline.run()) == ["promoted", "blocked", "promoted"]
+
+
 def test_beam_gives_the_same_examples_and_statistics(whole, tmp_path):
     pipeline = detailed(tmp_path, Config(scale={"beam": [], "shard_rows": 2000}))
     pipeline.run(whole.folder.days()[0].day)
@@ -124,8 +133,9 @@ def dask_cluster(tmp_path):
 
 
 def test_a_dask_cluster_gives_the_same_examples_though_a_worker_is_killed(
-    whole, dask_cluster, tmp_path
+    whole, dask_cluster, tmp_path, monkeypatch
 ):
+    monkeypatch.chdir(tmp_path)  # The workers' own folder is another.
     address, pids = dask_cluster.scheduler.address, dask_cluster.run(os.getpid)
 
     def kill_one_at_work():
@@ -135,7 +145,7 @@ def test_a_dask_cluster_gives_the_same_examples_though_a_worker_is_killed(
 
     killer = threading.Thread(target=kill_one_at_work)
     options = ["--runner=DaskRunner", f"--dask_client_address={address}"]
-    pipeline = detailed(tmp_path, Config(scale={"beam": options, "shard_rows": 400}))
+    pipeline = detailed(Path(), Config(scale={"beam": options, "shard_rows": 400}))
     killer.start()
     assert outcomes(pipeline.run(whole.folder.days()[1].day)) == ["promoted"] * 2
     killer.join()

@@ -47,6 +47,5 @@ def _slices(table: pl.LazyFrame, buckets: int, folder: Path) -> list[Slice]:
 
 def _summarise(work: list[Slice], number: int) -> None:
     rows, summariser, file = work[number]
-    with atomic.scratch(file.parent) as own:
-        (own / file.name).write_bytes(pickle.dumps(summariser.summarise(rows.collect())))
-        (own / file.name).replace(file)
+    with atomic.contested(file, file.parent) as stage:
+        stage.write_bytes(pickle.dumps(summariser.summarise(rows.collect())))

@@ -92,9 +92,8 @@ class ShardedDay:
         earlier = self._read(
             [table.filter(wanted) for table in self.history[key]], key, shard, names
         )
-        earlier = (
-            earlier.sort("timestamp") if earlier.height else earlier
-        )  # Once, not per timeline.
+        if earlier.height:
+            earlier = earlier.sort("timestamp")  # Once here, and not for each timeline.
         return Counter(pl.concat([rows, earlier], how="diagonal"), self.layout)
 
     def _read(
@@ -109,6 +108,5 @@ class ShardedDay:
         return pl.concat([pl.DataFrame(), *pl.collect_all(parts)], how="diagonal")
 
     def _write(self, blocks: Iterable[pl.DataFrame], file: Path) -> None:
-        with atomic.scratch(self.scratch) as own:
-            write_result(blocks, own / file.name)
-            (own / file.name).replace(file)
+        with atomic.contested(file, self.scratch) as stage:
+            write_result(blocks, stage)

@@ -49,8 +49,9 @@ def shard_file(folder: Path, name: str, shard: int) -> Path:
 
 
 def scan_file(file: Path | list[Path]) -> pl.LazyFrame:
-    """Reads back what was written, whatever characters its folders' names hold."""
-    return pl.scan_parquet(file, glob=False, hive_partitioning=False)
+    """Reads back what was written, whatever its folders are called and wherever the scan runs."""
+    files = [path.absolute() for path in (file if isinstance(file, list) else [file])]
+    return pl.scan_parquet(files, glob=False, hive_partitioning=False)
 
 
 @contextmanager

@@ -90,6 +90,7 @@ def descend_together(
     return curve
 
 
+@silenced()  # TensorFlow 2.21 logs a harmless oneDNN error here.
 def _work(folder: Path) -> tuple[Ranker, Curve]:
     if not folder.is_dir():
         raise InputError(f"{folder}: not found; every worker must see the chief's run folder")
@@ -116,8 +117,7 @@ def _share(text: str) -> str:
     def own(place: tf.distribute.experimental.ValueContext) -> tf.Tensor:
         return tf.constant([0, *text.encode() * (place.replica_id_in_sync_group == 0)], tf.int64)
 
-    with silenced():
-        codes = strategy.gather(strategy.experimental_distribute_values_from_function(own), 0)
+    codes = strategy.gather(strategy.experimental_distribute_values_from_function(own), 0)
     return bytes(filter(None, codes.numpy().tolist())).decode()
 
 
