@@ -75,7 +75,7 @@ def _keyed_history(
     history: dict[str, list[pl.LazyFrame]] = {key: [] for key in KEYS}
     for arrival in arrivals:
         if arrival in examples and examples[arrival].shards:
-            folder = examples[arrival].path.resolve()
+            folder = examples[arrival].path
         else:
             (folder := scratch / str(arrival)).mkdir()
             write_keyed(readable(batches[arrival].scan().drop(_UNUSED).collect()), folder)

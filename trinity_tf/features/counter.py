@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -87,18 +87,13 @@ class Counter:
         names, parts = [], []
         if "user_id" in keys:
             names += layout.user_cells
-            parts += self._side(self._user_timeline, self._user, rows)
+            parts += self._side(*self._user_side, rows)
         if "item_id" in keys:
-            scenarios = len(layout.scenarios)
-            actions = self._actions(self._item, self._scenario, scenarios, scenarios + 1)
             names += layout.own_item_cells
-            parts += self._side(actions, self._item, rows)
+            parts += self._side(*self._item_side, rows)
         if "user_id" in keys:
             names += layout.pair_cells
-            parts.append(self._pairs(self._item, rows, WINDOWS_NS))
-            for name in layout.crosses:
-                values = _Keys(as_text(self._optional(name, pl.String)))
-                parts.append(self._pairs(values, rows, WINDOWS_NS[-1:]))
+            parts += (self._pairs(pair, rows) for pair in self._pair_timelines)
         return self._blocks(rows, names, parts)
 
     @cached_property
@@ -109,27 +104,48 @@ class Counter:
     def _item(self) -> "_Keys":
         return _Keys(self.events["item_id"])
 
-    @property
+    @cached_property
     def _user_timeline(self) -> Timeline:
         scenarios, cards = len(self.layout.scenarios), len(self.layout.card_types)
         card = self._position("card_type", self.layout.card_types)
         slot, total = self._scenario * cards + card, scenarios * cards + card
         return self._actions(self._user, slot, total, (scenarios + 1) * cards)
 
-    def _side(self, actions: Timeline, keys: "_Keys", rows: slice) -> list[_Part]:
+    @cached_property
+    def _user_side(self) -> tuple["_Keys", Timeline, Timeline]:
+        return self._user, self._user_timeline, self._dwell(self._user)
+
+    @cached_property
+    def _item_side(self) -> tuple["_Keys", Timeline, Timeline]:
+        scenarios = len(self.layout.scenarios)
+        actions = self._actions(self._item, self._scenario, scenarios, scenarios + 1)
+        return self._item, actions, self._dwell(self._item)
+
+    @cached_property
+    def _pair_timelines(self) -> list["_Pair"]:
+        """The user with the item, and then with each crossed attribute."""
+        others = [(self._item, WINDOWS_NS)]
+        for name in self.layout.crosses:
+            others.append((_Keys(as_text(self._optional(name, pl.String))), WINDOWS_NS[-1:]))
+        pairs = []
+        for values, windows in others:
+            keys = self._user.paired(values)
+            pairs.append(_Pair(keys, self._actions(keys, 0, 0, 1), windows, values.code > 0))
+        return pairs
+
+    def _side(self, keys: "_Keys", actions: Timeline, timed: Timeline, rows: slice) -> list[_Part]:
         """A user's or an item's tensor, and then its extras."""
         time = self._time[rows]
         bounds = window_bounds(actions, keys.code[rows], time, WINDOWS_NS)
         return [
             lambda block: window_sums(actions, bounds[block]),
             lambda block: whole_seconds(window_ages(actions, bounds[block], time[block])),
-            self._sums(self._dwell(keys), keys, rows, WINDOWS_NS[-1:]),
+            self._sums(timed, keys, rows, WINDOWS_NS[-1:]),
         ]
 
-    def _pairs(self, values: "_Keys", rows: slice, windows: Ints) -> _Part:
-        keys = self._user.paired(values)
-        sums = self._sums(self._actions(keys, 0, 0, 1), keys, rows, windows)
-        return lambda block: sums(block) * (values.code[rows][block] > 0)
+    def _pairs(self, pair: "_Pair", rows: slice) -> _Part:
+        sums = self._sums(pair.actions, pair.keys, rows, pair.windows)
+        return lambda block: sums(block) * pair.known[rows][block]
 
     def _sums(
         self, timeline: Timeline, keys: "_Keys", rows: slice, windows: Ints = WINDOWS_NS
@@ -197,3 +213,10 @@ class _Keys:
 
     def paired(self, other: "_Keys") -> "_Keys":
         return _Keys(pl.Series(self.code.astype(np.int64) * other.count + other.code))
+
+
+class _Pair(NamedTuple):
+    keys: _Keys
+    actions: Timeline
+    windows: Ints
+    known: np.ndarray  # A row that lacks the attribute matches nothing.

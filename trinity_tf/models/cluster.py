@@ -52,7 +52,7 @@ def is_chief() -> bool:
 @contextmanager
 def led() -> Iterator[None]:
     """The chief's run. The workers stop when it ends, however it ends."""
-    with _losses_explained():
+    with _outages_explained():
         try:
             yield
         finally:
@@ -62,7 +62,7 @@ def led() -> Iterator[None]:
 
 def follow(root: Path) -> None:
     """A worker's run."""
-    with _losses_explained():
+    with _outages_explained():
         while name := _share(""):
             _work(root / name)
 
@@ -85,8 +85,9 @@ def descend_together(
         _in_a_job.set()
         trained, curve = _work(root / _share(folder.name))
         _in_a_job.clear()
+    learned = trained.named_weights()
     for name, weight in ranker.named_weights().items():
-        weight.assign(trained.named_weights()[name].numpy())
+        weight.assign(learned[name].numpy())
     return curve
 
 
@@ -122,7 +123,7 @@ def _share(text: str) -> str:
 
 
 @contextmanager
-def _losses_explained() -> Iterator[None]:
+def _outages_explained() -> Iterator[None]:
     try:
         yield
     except _LOST as error:
