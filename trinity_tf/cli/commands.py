@@ -1,6 +1,5 @@
 """One function for each command. Each imports what it needs, so the light ones start at once."""
 
-import importlib
 import json
 from argparse import Namespace
 
@@ -26,15 +25,10 @@ def simulate(arguments: Namespace) -> None:
 
 
 def import_log(arguments: Namespace) -> None:
-    from trinity_tf.logs.writer import new_log
+    from trinity_tf.importers.command import import_log
 
-    importer = importlib.import_module(f"trinity_tf.importers.{arguments.format}")
-    imported = importer.convert(arguments.source)
-    with new_log(arguments.out, f"import {arguments.format}", imported.config) as folder:
-        imported.events.write_parquet(folder / "events.parquet")
-    for note in imported.notes:
-        say(note)
-    say(f"Wrote {imported.events.height:,} rows and their config to {arguments.out}.")
+    for line in import_log(arguments.format, arguments.source, arguments.out):
+        say(line)
 
 
 def features(arguments: Namespace) -> None:

@@ -1,6 +1,6 @@
-"""A log as one typed table, with every unreadable cell named by file, row, column and cause."""
+"""A log's files as one typed table."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -10,30 +10,14 @@ from trinity_tf.config import LogConfig
 from trinity_tf.errors import InputError
 from trinity_tf.logs import columns, values
 from trinity_tf.logs.discovery import find_files
-from trinity_tf.logs.tables import ROW, SURPLUS, read_table
-from trinity_tf.logs.timestamps import INSTANT, as_instant
+from trinity_tf.logs.parsing import FAULT, interpret
+from trinity_tf.logs.repeats import without_repeats
+from trinity_tf.logs.tables import ROW, read_table
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Data: TypeAlias = "str | Path | pd.DataFrame"
-
-FAULT = "__fault"  # Why the row cannot be trained on, or null.
-
-MAX_DURATION_S = 30 * 86_400
-
-_ALWAYS_TEXT = ("user_id", "item_id", "scenario", "card_type")  # `NA` may be a real name.
-_ID_RULE = "is a float too large to be an exact id; store ids as text or integers"
-_TIME_RULE = (
-    "is not a time from 1970 to 2200 that exists in the log's time zone "
-    "(use ISO 8601 or epoch s, ms, µs or ns, or set log.timestamp_format)"
-)
-_RULES = {
-    "timestamp": _TIME_RULE,
-    "click_timestamp": _TIME_RULE,
-    "click": "is not 0, 1, true or false",
-    "duration_s": f"is not a number of seconds from 0 to {MAX_DURATION_S}, like 1234.5",
-}
 
 
 def read_log(data: Data, config: LogConfig, *, labelled: bool = True) -> pl.DataFrame:
@@ -52,7 +36,7 @@ def read_log(data: Data, config: LogConfig, *, labelled: bool = True) -> pl.Data
 def read_with_faults(data: Data, config: LogConfig, *, labelled: bool = True) -> pl.DataFrame:
     required = [name for name in columns.REQUIRED if labelled or name != "click"]
     if not isinstance(data, str | Path):
-        return _interpret(_from_pandas(data, config), "DataFrame", config, required)
+        return interpret(_from_pandas(data, config), "DataFrame", config, required)
     parts = [read_file(path, config, required) for path in find_files(data)]
     if not any(part.height for part in parts):
         raise InputError(f"{data}: the log has no rows")
@@ -63,7 +47,7 @@ def read_file(
     path: Path, config: LogConfig, required: Sequence[str] = columns.REQUIRED
 ) -> pl.DataFrame:
     """Reads one file. Unreadable cells are null, and the `FAULT` column says why."""
-    return _interpret(read_table(path, config), str(path), config, required)
+    return interpret(read_table(path, config), str(path), config, required)
 
 
 def concat(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
@@ -77,84 +61,8 @@ def concat(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat(parts, how="diagonal_relaxed")
 
 
-def without_repeats(log: pl.DataFrame) -> pl.DataFrame:
-    """Keeps the first row of each `event_id`, and every row that has none."""
-    if "event_id" not in log.columns:
-        return log
-    return log.filter(pl.col("event_id").is_null() | pl.col("event_id").is_first_distinct())
-
-
 def _from_pandas(frame: "pd.DataFrame", config: LogConfig) -> pl.DataFrame:
     text = {name: "string" for name, dtype in frame.dtypes.items() if dtype.kind == "O"}
     table = pl.from_pandas(frame.astype(text).rename(columns=str))
     table.columns = columns.rename(table.columns, config)
     return table.with_row_index(ROW, 1)
-
-
-def _interpret(
-    table: pl.DataFrame, source: str, config: LogConfig, required: Sequence[str]
-) -> pl.DataFrame:
-    faults = []
-    if SURPLUS in table.columns:
-        surplus = values.as_text(table[SURPLUS]).is_not_null()
-        faults.append(_fault(surplus, source, ": more cells than the header has columns"))
-    found = [name for name in table.columns if name not in (ROW, SURPLUS)]
-    for name in required:
-        if name not in found:
-            hint = f"its columns are {', '.join(found)}; map names under [log.columns]"
-            faults.append(pl.lit(f"{source}: no column {name} ({hint})"))
-            table = table.with_columns(pl.lit(None, pl.String).alias(name))
-
-    typed = []
-    for name, parse in _parsers(config).items():
-        if name not in table.columns:
-            continue
-        raw = table[name] if name in _ALWAYS_TEXT else values.without_placeholders(table[name])
-        try:
-            cells = parse(raw).alias(name)
-        except (InputError, pl.exceptions.PolarsError) as error:
-            raise InputError(f"{source}: column {name}: {error}") from error
-        typed.append(cells)
-        if cells.has_nulls():
-            shown = values.as_text(raw)
-            rule = f"' {_RULES.get(name, _ID_RULE)}"
-            bad = cells.is_null() & shown.is_not_null()
-            faults.append(_fault(bad, source, f", column {name}: '", shown.str.head(60), rule))
-            if name in columns.REQUIRED:
-                faults.append(_fault(cells.is_null(), source, f", column {name}: is empty"))
-    for name in columns.attributes(found, config):
-        is_code = columns.is_code(name, config)
-        cells = values.without_placeholders(table[name])
-        typed.append(values.as_text(cells) if is_code else values.as_attribute(cells))
-    table = table.with_columns(typed)
-
-    if "click_timestamp" in table.columns:
-        early = table["click_timestamp"] < table["timestamp"]
-        faults.append(_fault(early, source, ", column click_timestamp: is before the impression"))
-        table = table.with_columns(values.keep(table["click_timestamp"], ~early.fill_null(False)))
-    fault = pl.coalesce(*faults, pl.lit(None, pl.String))
-    return table.with_columns(fault.alias(FAULT)).drop(ROW, SURPLUS, strict=False)
-
-
-def _parsers(config: LogConfig) -> dict[str, Callable[[pl.Series], pl.Series]]:
-    def instant(cells: pl.Series) -> pl.Series:
-        return as_instant(cells, config) if cells.count() else cells.cast(pl.Null).cast(INSTANT)
-
-    def duration(cells: pl.Series) -> pl.Series:
-        seconds = values.as_number(cells)
-        return values.keep(seconds, seconds.is_between(0, MAX_DURATION_S))
-
-    return {
-        "timestamp": instant,
-        **dict.fromkeys((*_ALWAYS_TEXT, "event_id", "request_id"), values.as_id),
-        "click": values.as_flag,
-        "duration_s": duration,
-        "click_timestamp": instant,
-    }
-
-
-def _fault(rows: pl.Series, source: str, *words: str | pl.Series) -> pl.Expr:
-    if not rows.any():
-        return pl.lit(None, pl.String)
-    parts = (pl.lit(f"{source}: row "), pl.col(ROW), *map(pl.lit, words))
-    return pl.when(rows).then(pl.concat_str(parts))

@@ -9,7 +9,7 @@ import orjson
 
 from trinity_tf.errors import InputError, LimitError
 from trinity_tf.logs.columns import is_attribute
-from trinity_tf.logs.reader import MAX_DURATION_S
+from trinity_tf.logs.parsing import MAX_DURATION_S
 from trinity_tf.online import ranking_pb2
 from trinity_tf.online.batches import Impression, Outcome
 from trinity_tf.online.catalog import NO_ATTRIBUTES, ItemDetails
