@@ -75,7 +75,7 @@ def test_shuffled_labels_are_blocked_however_long_they_last(root, log):
     assert all("wrong rows" in record.reason for record in records)
 
 
-def test_an_export_that_disagrees_is_not_pushed_and_an_interrupted_push_is_not_repeated(
+def test_an_export_that_disagrees_is_rejected_and_an_interrupted_push_is_not_repeated(
     root, log, monkeypatch
 ):
     before = status(root)["serving_version"]
@@ -86,9 +86,11 @@ def test_an_export_that_disagrees_is_not_pushed_and_an_interrupted_push_is_not_r
             "flat_request",
             lambda m, rows, real=pusher.flat_request: real(m, rows.reverse()),
         )
-        with pytest.raises(pusher.ExportMismatchError):
-            pipeline.run()
+        (record,) = pipeline.run()
+    assert (record.outcome, record.serving_version) == ("rejected", before)
+    assert record.reason.startswith("The export is wrong: signature serving_default gives p_click")
     assert len(list(pipeline.folder.models.iterdir())) == before
+    write_day(log, 4, make_day(4, launch=2))
     with monkeypatch.context() as patch:
         patch.setattr(RunFolder, "commit", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple, Self
 import grpc
 
 from trinity_tf.online import ranking_pb2, ranking_pb2_grpc
+from trinity_tf.schema.spelling import spell
 
+Name = Any  # An id or a label: text, a number, a UUID or bytes. None is a guest's `user_id`.
 Time = dt.datetime | int  # With a time zone, or nanoseconds since 1970.
 
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
@@ -31,35 +33,35 @@ class Slate(NamedTuple):
 
 
 def impression(
-    event_id: str,
+    event_id: Name,
     timestamp: Time,
-    user_id: str,
-    item_id: str,
-    scenario: str,
-    card_type: str = "",
-    request_id: str = "",
+    user_id: Name,
+    item_id: Name,
+    scenario: Name,
+    card_type: Name = "",
+    request_id: Name = "",
     **attributes: object,
 ) -> Any:
     return ranking_pb2.Impression(
-        event_id=event_id,
+        event_id=_name(event_id),
         timestamp_ns=_nanoseconds(timestamp),
-        user_id=user_id,
-        item_id=item_id,
-        scenario=scenario,
-        card_type=card_type,
-        request_id=request_id,
+        user_id=_name(user_id),
+        item_id=_name(item_id),
+        scenario=_name(scenario),
+        card_type=_name(card_type),
+        request_id=_name(request_id),
         attributes=_texts(attributes),
     )
 
 
 def outcome(
-    event_id: str,
+    event_id: Name,
     click: bool = True,
     click_timestamp: Time | None = None,
     duration_s: float | None = None,
 ) -> Any:
     return ranking_pb2.Outcome(
-        event_id=event_id,
+        event_id=_name(event_id),
         click=click,
         click_timestamp_ns=_nanoseconds(click_timestamp),
         duration_s=duration_s,
@@ -100,22 +102,22 @@ class Client:
 
     def rank(
         self,
-        user_id: str,
-        scenario: str,
-        item_ids: Iterable[str],
+        user_id: Name,
+        scenario: Name,
+        item_ids: Iterable[Name],
         *,
         user: Mapping[str, object] = {},
-        items: Mapping[str, Mapping[str, object]] = {},
+        items: Mapping[Name, Mapping[str, object]] = {},
         as_of: Time | None = None,
         with_counts: bool = False,
     ) -> Slate:
         """`user` and `items` (by id) override stored attributes; an item's may hold `card_type`."""
         request = ranking_pb2.RankRequest(
-            user_id=user_id,
-            scenario=scenario,
-            item_ids=item_ids,
+            user_id=_name(user_id),
+            scenario=_name(scenario),
+            item_ids=map(_name, item_ids),
             user_attributes=_texts(user),
-            items={item_id: _details(item) for item_id, item in items.items()},
+            items={_name(item_id): _details(item) for item_id, item in items.items()},
             as_of_ns=_nanoseconds(as_of),
             with_counts=with_counts,
         )
@@ -136,18 +138,18 @@ class Client:
 
     def audience(
         self,
-        item_id: str,
+        item_id: Name,
         top: int = 10,
         *,
-        scenario: str = "",
+        scenario: Name = "",
         item: Mapping[str, object] = {},
         as_of: Time | None = None,
     ) -> Sequence[Any]:
         """The best users, each with user_id, p_satisfied and p_click."""
         request = ranking_pb2.AudienceRequest(
-            item_id=item_id,
+            item_id=_name(item_id),
             item=_details(item),
-            scenario=scenario,
+            scenario=_name(scenario),
             top=top,
             as_of_ns=_nanoseconds(as_of),
         )
@@ -163,17 +165,13 @@ def _nanoseconds(time: Time | None) -> int:
     return (time - _EPOCH) // dt.timedelta(microseconds=1) * 1000 + getattr(time, "nanosecond", 0)
 
 
+def _name(value: Name) -> str:
+    """Text goes as it is, so that an answer names items as the caller did."""
+    return value if isinstance(value, str) else spell(value)
+
+
 def _texts(values: Mapping[str, object]) -> dict[str, str]:
-    """Spells values as the log's reader does: no `.0`, lower-case booleans, and NaN as absent."""
-
-    def text(value: object) -> str:
-        if value is None or value != value:
-            return ""
-        if isinstance(value, bool | float):
-            return str(value).lower().removesuffix(".0")
-        return str(value)
-
-    return {name: text(value) for name, value in values.items()}
+    return {name: _name(value) for name, value in values.items()}
 
 
 def _details(item: Mapping[str, object]) -> Any:

@@ -11,6 +11,7 @@ from trinity_tf.components.scoring import load_ranker
 from trinity_tf.config import Config, load_config
 from trinity_tf.features.counter import Counter, layout_of
 from trinity_tf.logs.reader import Data, concat, read_log
+from trinity_tf.logs.repeats import with_later_outcomes
 from trinity_tf.logs.values import as_text
 from trinity_tf.store.events import readable, unmatched, with_known_labels
 from trinity_tf.store.folder import RunFolder
@@ -41,9 +42,12 @@ def prediction_blocks(
 
     days = log["timestamp"].dt.convert_time_zone(settings.timezone).dt.date().unique()
     stored = readable(recent_events(all_events(folder), days, ranker.spec.crosses))
+    log, stored = _outcomes_moved(log, stored)
     events = log.with_columns(as_text(log[name]) for name in ranker.spec.crosses if name in log)
     if "click" not in log.columns:
         events = with_known_labels(events, stored)
+    elif "event_id" in log.columns:
+        events = with_later_outcomes(events, stored)
     events = concat([events, unmatched(stored, events)])
 
     start = 0
@@ -56,3 +60,15 @@ def prediction_blocks(
             )
         yield log.slice(start, block.height).drop(outputs.columns, strict=False).hstack(outputs)
         start += block.height
+
+
+def _outcomes_moved(log: pl.DataFrame, stored: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """A row that repeats a stored `event_id` at a later time is that impression's outcome."""
+    if "event_id" not in log.columns:
+        return log, stored
+    shown = stored.select("event_id", shown="timestamp").unique("event_id")
+    times = log.select("event_id", "timestamp").join(
+        shown, "event_id", "left", maintain_order="left"
+    )
+    is_outcome = (times["timestamp"] > times["shown"]).fill_null(False)
+    return log.filter(~is_outcome), with_later_outcomes(stored, log.filter(is_outcome))

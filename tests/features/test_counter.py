@@ -29,7 +29,8 @@ rows = st.lists(
     st.tuples(
         times,
         *map(
-            st.sampled_from, (["u", "v"], ["i", "j"], "ab", "xy", ["t", "s", None], [0, 1, 1, None])
+            st.sampled_from,
+            (["u", "v", None], ["i", "j"], "ab", "xy", ["t", "s", None], [0, 1, 1, None]),
         ),
         st.none() | edges,
         st.sampled_from([None, 0.0, 3600.0]),
@@ -55,7 +56,8 @@ def brute_force(events, query):
             result[name] = result.get(name, 0) + amount
 
     for time, user, item, scenario, card, topic, click, delay, seconds in events:
-        same_user, same_item, clicked_at = user == query[1], item == query[2], time + (delay or 0)
+        same_user, same_item = user is not None and user == query[1], item == query[2]
+        clicked_at = time + (delay or 0)
         sides = [prefix for prefix, same in (("", same_user), ("item_", same_item)) if same]
         for action, at in [("view", time)] + [("click", clicked_at)] * (click == 1):
             for window in (w for w, length in WINDOWS.items() if now - length * SECOND <= at < now):

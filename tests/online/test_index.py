@@ -18,7 +18,9 @@ def messages(events):
         events
     ):
         name, attributes = f"e{number}", f'{{"item_topic": "{topic or ""}"}}'
-        yield Batch([Impression(name, time, user, item, scenario, card, "", "{}", attributes)])
+        yield Batch(
+            [Impression(name, time, user or "", item, scenario, card, "", "{}", attributes)]
+        )
         yield Batch(outcomes=[Outcome(name, click == 1, time + delay if delay else 0, None)])
         yield Batch(outcomes=[Outcome(name, False, 0, seconds)])
 
@@ -26,7 +28,7 @@ def messages(events):
 def features(index, event):
     time, user, item, scenario, _, topic, *_ = event
     return index.features(
-        user, scenario, [item], {item: ItemDetails("", {"item_topic": topic or ""})}, time
+        user or "", scenario, [item], {item: ItemDetails("", {"item_topic": topic or ""})}, time
     )
 
 

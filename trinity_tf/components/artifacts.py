@@ -18,6 +18,7 @@ SHARES: tuple[Share, ...] = ("train", "holdout")
 
 ALL_ROWS = "All Examples"  # TFDV's own names for the whole and for a slice.
 SLICE_PREFIX = "scenario_"
+OUTCOMES_FILE = "outcomes.parquet"
 
 
 class Events(Artifact):
@@ -34,9 +35,14 @@ class Events(Artifact):
     scenarios: list[str]
     card_types: list[str]
     sources: list[str]
+    amended: list[dt.date] = []  # Earlier days whose clicks or durations came with this one.
 
     def scan(self) -> pl.LazyFrame:
         return scan_file(self.path / "events.parquet")
+
+    def outcomes(self) -> pl.LazyFrame:
+        """What this day adds to the `amended` days' rows, by `event_id`."""
+        return scan_file(self.path / OUTCOMES_FILE)
 
 
 class Examples(Artifact):
@@ -82,6 +88,7 @@ class Monitoring(Artifact):
     version: int | None
     scenarios: dict[str, SliceSummary]
     duplicate_share: float
+    guest_share: float = 0
     calibration: dict[str, list[tuple[float, float, int]]] = {}
 
 
@@ -121,6 +128,7 @@ class Part(Record):
     day: dt.date
     share: Share
     examples: str
+    amended_by: list[str] = []  # The `Events` of later days that bring outcomes for its rows.
 
     @property
     def name(self) -> str:
@@ -154,4 +162,4 @@ class Evaluation(Artifact):
 
 
 class Pushed(Artifact):
-    version: int
+    version: int | None  # None if the export failed its check.

@@ -10,16 +10,15 @@ import polars as pl
 from trinity_tf import atomic
 from trinity_tf.components.artifacts import SHARES, Events, Examples, Share
 from trinity_tf.components.base import Context
-from trinity_tf.components.history import recent_events, still_standing, within_reach
+from trinity_tf.components.history import COUNTED, as_it_stands, read_batches, within_reach
 from trinity_tf.features.cells import Layout
 from trinity_tf.features.counter import KEYS, Counter, layout_of
 from trinity_tf.features.sharding import SHARE, ShardedDay, keyed_file, write_keyed
 from trinity_tf.logs.reader import FAULT, concat
 from trinity_tf.logs.writer import scan_file, write_result
 from trinity_tf.store.events import readable
-from trinity_tf.store.inbox import DAY
 
-_UNUSED = (FAULT, "event_id", "request_id")
+_UNUSED = (FAULT, "request_id")
 
 
 def count(
@@ -32,11 +31,11 @@ def count(
 ) -> int | None:
     """Writes each share's rows with their counts, and returns the number of shards, if any."""
     scale, past = context.config.scale, context.past(Events)
-    reached = {day: past[day] for day in within_reach(past, events.days)} | {context.day: events}
+    arrivals = within_reach(past, events.days)
+    reached = {day: past[day] for day in arrivals} | {context.day: events}
     shards = math.ceil(sum(b.rows + b.late_rows for b in reached.values()) / scale.shard_rows)
     if shards <= 1 and scale.beam is None:
-        stored = recent_events(past, events.days, crosses)
-        stored = readable(stored.filter(~pl.col(DAY).is_in(events.repaired)))
+        stored = readable(read_batches(past | reached, arrivals, {*COUNTED, *crosses}))
         _count_whole(out, concat([stored, faulty, *shares.values()]), shares, crosses)
         return None
 
@@ -49,7 +48,7 @@ def count(
         crosses,
     )
     with atomic.scratch(out) as scratch:
-        history = _keyed_history(context, past | reached, list(reached)[:-1], scratch)
+        history = _keyed_history(context, past | reached, arrivals, scratch)
         day = ShardedDay(out.resolve(), scratch, history, layout, SHARES, shards or 1)
         for step in (day.count_items, day.count_users):
             _run_each(scale.beam, step, day.shards)
@@ -80,7 +79,7 @@ def _keyed_history(
             (folder := scratch / str(arrival)).mkdir()
             write_keyed(readable(batches[arrival].scan().drop(_UNUSED).collect()), folder)
         for key, tables in history.items():
-            tables.append(still_standing(scan_file(keyed_file(folder, key)), arrival, batches))
+            tables.append(as_it_stands(scan_file(keyed_file(folder, key)), arrival, batches))
     return history
 
 

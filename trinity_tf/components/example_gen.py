@@ -75,7 +75,8 @@ def is_held_out(rows: pl.DataFrame, share: float) -> pl.Series:
     Without a `request_id`, a request is what one user saw at one instant.
     """
     instant = pl.col("timestamp").to_physical()
-    request = pl.coalesce("request_id", pl.concat_str("user_id", instant, separator=" "))
+    visit = pl.concat_str("user_id", instant, separator=" ", ignore_nulls=True)
+    request = pl.coalesce("request_id", visit)
     hashes = stable_hash(rows.select(pl.concat_str(DAY, request)).to_series())
     return hashes.cast(pl.Float64) / 2.0**64 < share
 

@@ -8,8 +8,11 @@ import polars as pl
 from trinity_tf.components.artifacts import Events, Validation
 from trinity_tf.components.base import Context
 from trinity_tf.features.counter import HISTORY_NS
+from trinity_tf.logs.repeats import with_outcomes
 from trinity_tf.store.folder import RunFolder
 from trinity_tf.store.inbox import DAY, EVENT_SCHEMA
+
+COUNTED = set(EVENT_SCHEMA) - {"request_id"}
 
 _DAY_NS = 86_400 * 10**9
 
@@ -42,9 +45,9 @@ def all_events(folder: RunFolder) -> dict[dt.date, Events]:
 def stored_events(batches: Mapping[dt.date, Events], days: Iterable[dt.date]) -> pl.DataFrame:
     """The stored rows of these calendar days, whichever day they arrived with."""
     wanted = set(days)
-    return _read(batches, [day for day, batch in batches.items() if wanted & {*batch.days}]).filter(
-        pl.col(DAY).is_in(sorted(wanted))
-    )
+    return read_batches(
+        batches, [day for day, batch in batches.items() if wanted & {*batch.days}]
+    ).filter(pl.col(DAY).is_in(sorted(wanted)))
 
 
 def recent_events(
@@ -53,8 +56,7 @@ def recent_events(
     attributes: Iterable[str],
 ) -> pl.DataFrame:
     """The stored events that a window on one of `days` can reach, and few others."""
-    names = {*EVENT_SCHEMA, *attributes} - {"request_id"}
-    return _read(batches, within_reach(batches, days), names)
+    return read_batches(batches, within_reach(batches, days), {*COUNTED, *attributes})
 
 
 def within_reach(batches: Mapping[dt.date, Events], days: Iterable[dt.date]) -> list[dt.date]:
@@ -71,20 +73,25 @@ def within_reach(batches: Mapping[dt.date, Events], days: Iterable[dt.date]) -> 
     ]
 
 
-def still_standing(
+def as_it_stands(
     rows: pl.LazyFrame, arrival: dt.date, batches: Mapping[dt.date, Events]
 ) -> pl.LazyFrame:
-    """The `rows` that arrived with a day, less those that a later correction has replaced."""
-    replaced = [day for later, b in batches.items() if later > arrival for day in b.repaired]
-    return rows.filter(~pl.col(DAY).is_in(replaced)) if replaced else rows
+    """The `rows` that arrived with a day, after later days' corrections and outcomes."""
+    for later, batch in batches.items():
+        if later > arrival and batch.repaired:
+            rows = rows.filter(~pl.col(DAY).is_in(batch.repaired))
+        if later > arrival and arrival in batch.amended:
+            rows = with_outcomes(rows, batch.outcomes())
+    return rows
 
 
-def _read(
+def read_batches(
     batches: Mapping[dt.date, Events], arrivals: list[dt.date], names: set[str] | None = None
 ) -> pl.DataFrame:
+    """The rows that arrived with these days, as they stand; with `names`, those columns alone."""
     parts = [EVENT_SCHEMA.to_frame()]
     for arrival in arrivals:
-        rows = still_standing(batches[arrival].scan(), arrival, batches)
+        rows = as_it_stands(batches[arrival].scan(), arrival, batches)
         kept = [name for name in rows.collect_schema() if names is None or name in names]
         parts.append(rows.select(kept).collect())
     return pl.concat(parts, how="diagonal")

@@ -1,20 +1,22 @@
 """Takes the day's rows, and any late ones, from the inbox."""
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
-from trinity_tf.components.artifacts import Events
+from trinity_tf.components.artifacts import OUTCOMES_FILE, Events
 from trinity_tf.components.base import Component, Context
-from trinity_tf.components.history import stored_events, trusted_days
+from trinity_tf.components.history import as_it_stands, stored_events, trusted_days
 from trinity_tf.errors import InputError
 from trinity_tf.features.cells import WINDOWS, Layout
 from trinity_tf.features.counter import layout_of, with_card_type
-from trinity_tf.logs.reader import FAULT, concat, without_repeats
+from trinity_tf.logs.reader import FAULT, concat
+from trinity_tf.logs.repeats import OUTCOME_SCHEMA, new_outcomes, without_repeats
 from trinity_tf.logs.writer import scan_file
-from trinity_tf.store.events import readable, unmatched
+from trinity_tf.store.events import GUEST_KEY, readable, unmatched
 from trinity_tf.store.inbox import DAY, EVENT_SCHEMA, Piece
 
 _MONTH = dt.timedelta(seconds=max(WINDOWS.values()), days=2)
@@ -29,16 +31,20 @@ class Ingest(Component):
         batches = context.past(Events)
         rows = _current_rows(context.pieces)
         rows, notes = _without_expired(rows, context)
-        late, repaired = _late_rows(rows.filter(pl.col(DAY) < context.day), context)
-        rows = without_repeats(concat([late, rows.filter(pl.col(DAY) == context.day)]))
-        recent = [batch for day, batch in batches.items() if day > context.day - _MONTH]
-        if rows["event_id"].count():
-            for batch in recent:
-                ids = batch.scan().filter(pl.col(FAULT).is_null() & ~pl.col(DAY).is_in(repaired))
-                seen = ids.select("event_id").collect()
-                rows = rows.join(seen, "event_id", "anti", maintain_order="left")
-        rows = _within_limits(rows, recent).sort("timestamp", maintain_order=True)
+        earlier, own = (
+            rows.filter(pl.col(DAY) < context.day),
+            rows.filter(pl.col(DAY) == context.day),
+        )
+        late, repaired = _late_rows(earlier, context)
+        recent = {day: batch for day, batch in batches.items() if day > context.day - _MONTH}
+        repeats = _repeats(rows, recent, repaired)
+        rows = without_repeats(concat([late, own]))
+        rows = rows.filter(~pl.col("event_id").is_in(repeats.ids.implode()).fill_null(False))
+        rows = _within_limits(rows, recent.values()).sort("timestamp", maintain_order=True)
         rows.write_parquet(out / "events.parquet")
+        if repeats.amended:
+            repeats.outcomes.write_parquet(out / OUTCOMES_FILE)
+            notes.append(f"{repeats.outcomes.height:,} earlier rows gained a click or a duration.")
 
         own, late = (rows.filter((pl.col(DAY) == context.day) == x) for x in (True, False))
         notes += [f"{late.height:,} rows of earlier days arrived late."] if late.height else []
@@ -46,7 +52,7 @@ class Ingest(Component):
         if count := late[FAULT].count():
             notes.append(f"{count:,} of the late rows are faulty: {late[FAULT].drop_nulls()[0]}.")
         layout = layout_of(readable(rows))
-        notes += _near_duplicates(layout.scenarios, recent)
+        notes += _near_duplicates(layout.scenarios, recent.values())
         seconds = pl.col("duration_s").fill_null(0).ceil().cast(pl.Int64)
         end = pl.max_horizontal("timestamp", "click_timestamp").to_physical() + seconds * 10**9
         sources = [piece.source for piece in context.pieces if piece.day == context.day]
@@ -62,11 +68,41 @@ class Ingest(Component):
             scenarios=list(layout.scenarios),
             card_types=list(layout.card_types),
             sources=sorted({str(piece.source.path) for piece in context.pieces}),
+            amended=repeats.amended,
             notes=notes,
         )
 
 
-def _near_duplicates(scenarios: Sequence[str], recent: list[Events]) -> list[str]:
+@dataclass(frozen=True)
+class _Repeats:
+    """The arriving rows whose `event_id` is stored already."""
+
+    ids: pl.Series
+    outcomes: pl.DataFrame  # What they add to the stored rows,
+    amended: list[dt.date]  # and the days with which those had arrived.
+
+
+def _repeats(
+    rows: pl.DataFrame, recent: dict[dt.date, Events], repaired: list[dt.date]
+) -> _Repeats:
+    arriving = rows["event_id"].drop_nulls()
+    ids, outcomes, amended = [arriving.clear()], [OUTCOME_SCHEMA.to_frame()], []
+    for arrival, batch in recent.items() if len(arriving) else ():
+        sound = batch.scan().filter(pl.col(FAULT).is_null() & ~pl.col(DAY).is_in(repaired))
+        repeated = sound.filter(pl.col("event_id").is_in(arriving.implode()))
+        stored = (
+            as_it_stands(repeated, arrival, recent).select("timestamp", *OUTCOME_SCHEMA).collect()
+        )
+        ids.append(stored["event_id"])
+        again = rows.filter(pl.col("event_id").is_in(stored["event_id"].implode()))
+        added = new_outcomes(again, stored)
+        if added.height:
+            outcomes.append(added)
+            amended.append(arrival)
+    return _Repeats(pl.concat(ids), pl.concat(outcomes), amended)
+
+
+def _near_duplicates(scenarios: Sequence[str], recent: Collection[Events]) -> list[str]:
     known = {name for batch in recent for name in batch.scenarios}
     return [
         f"Scenarios {name!r} and {other!r} differ only in letter case, and count as two."
@@ -107,15 +143,23 @@ def _late_rows(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, list
     for (day,), arrived in rows.partition_by(DAY, as_dict=True).items():
         old = stored.filter(pl.col(DAY) == day)
         new = unmatched(arrived, old)
-        if day in blocked and _is_correction(arrived, old, arrived.height - new.height):
+        if day in blocked and _is_correction(arrived, old):
             repaired.append(day)
-            new = concat([arrived, unmatched(old.filter(pl.col(FAULT).is_null()), arrived)])
+            new = concat([arrived, _not_among(old.filter(pl.col(FAULT).is_null()), arrived)])
         parts.append(new)
     return concat(parts), sorted(repaired)
 
 
-def _is_correction(arrived: pl.DataFrame, old: pl.DataFrame, matched: int) -> bool:
+def _not_among(old: pl.DataFrame, arrived: pl.DataFrame) -> pl.DataFrame:
+    """The `old` rows that have not come again. A guest's may have come with its user."""
+    left, new = unmatched(old, arrived), unmatched(arrived, old)
+    is_guest = pl.col("user_id").is_null()
+    return concat([left.filter(~is_guest), unmatched(left.filter(is_guest), new, GUEST_KEY)])
+
+
+def _is_correction(arrived: pl.DataFrame, old: pl.DataFrame) -> bool:
     """Whether stored rows have come again with other values, or without the faulty ones."""
+    matched = old.height - _not_among(old, arrived).height
     if old[FAULT].count() and not arrived[FAULT].count() and matched > old.height / 2:
         return True
     names = [name for name in arrived.columns if name != FAULT]
@@ -123,7 +167,7 @@ def _is_correction(arrived: pl.DataFrame, old: pl.DataFrame, matched: int) -> bo
     return identical < matched
 
 
-def _within_limits(rows: pl.DataFrame, recent: list[Events]) -> pl.DataFrame:
+def _within_limits(rows: pl.DataFrame, recent: Collection[Events]) -> pl.DataFrame:
     """If new scenarios or card types would overflow the tensor, their rows become faults."""
     scenarios = sorted({name for batch in recent for name in batch.scenarios})
     card_types = sorted({name for batch in recent for name in batch.card_types})

@@ -30,7 +30,8 @@ class Monitor(Component):
         return Monitoring(
             version=context.deployed.version if context.deployed else None,
             scenarios=summarise(scored, slices(rows["scenario"])),
-            duplicate_share=1 - rows.n_unique(KEY) / rows.height if rows.height else 0,
+            duplicate_share=(rows.height - rows.n_unique(KEY)) / max(rows.height, 1),
+            guest_share=rows["user_id"].null_count() / max(rows.height, 1),
             calibration=calibration,
         )
 

@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from trinity_tf.components.artifacts import Evaluation, Examples, Model, Pushed
-from trinity_tf.components.base import Component, Context
+from trinity_tf.components.base import Component, Context, Verdict
 from trinity_tf.components.scoring import load_ranker
+from trinity_tf.errors import InputError
 from trinity_tf.models.export import export
 from trinity_tf.models.ranker import Ranker
 from trinity_tf.serving.requests import flat_request, rank_request
@@ -21,7 +22,7 @@ _CANDIDATES = 32
 _TOLERANCE = 1e-4
 
 
-class ExportMismatchError(RuntimeError):
+class ExportMismatchError(InputError):
     """The SavedModel disagrees with the model that was judged, so it is not published."""
 
 
@@ -46,7 +47,10 @@ class Pusher(Component):
                 export_checked(load_ranker(model.path), examples, stage)
 
         parent = context.deployed.version if context.deployed else None
-        release = publish(context.folder, write, day=context.day, model=name, parent=parent)
+        try:
+            release = publish(context.folder, write, day=context.day, model=name, parent=parent)
+        except ExportMismatchError as error:
+            return Pushed(version=None, verdict=Verdict(outcome="rejected", reason=f"{error}."))
         return Pushed(version=release.version)
 
 
@@ -73,6 +77,6 @@ def export_checked(ranker: Ranker, examples: Examples, folder: Path) -> None:
             got = served[column.name].reshape(expected.shape)
             if not np.allclose(got, expected, rtol=_TOLERANCE, atol=_TOLERANCE / 10):
                 raise ExportMismatchError(
-                    f"signature {signature} gives {column.name} up to "
+                    f"The export is wrong: signature {signature} gives {column.name} up to "
                     f"{np.abs(got - expected).max():.2g} from the trainer's; nothing was pushed"
                 )

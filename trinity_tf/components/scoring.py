@@ -6,9 +6,10 @@ from zipfile import BadZipFile
 
 import polars as pl
 
-from trinity_tf.components.artifacts import Examples, Part
+from trinity_tf.components.artifacts import Events, Examples, Part
 from trinity_tf.components.base import Context
 from trinity_tf.errors import InputError
+from trinity_tf.logs.repeats import with_outcomes
 from trinity_tf.models.ranker import Ranker
 
 _BLOCK_ROWS = 100_000
@@ -30,7 +31,18 @@ def _load(path: Path, _modified: int) -> Ranker:
 
 
 def scan(context: Context, part: Part) -> pl.LazyFrame:
-    return context.load(Examples, part.examples).scan(part.share)
+    """The part's examples, with any outcomes that came on later days."""
+    return _amended(context.load(Examples, part.examples).scan(part.share), context, part)
+
+
+def scan_sample(context: Context, part: Part) -> pl.LazyFrame:
+    return _amended(context.load(Examples, part.examples).sample(part.share), context, part)
+
+
+def _amended(rows: pl.LazyFrame, context: Context, part: Part) -> pl.LazyFrame:
+    for later in part.amended_by:
+        rows = with_outcomes(rows, context.load(Events, later).outcomes())
+    return rows
 
 
 def score(ranker: Ranker, table: pl.LazyFrame) -> pl.DataFrame:

@@ -3,7 +3,16 @@
 import datetime as dt
 from pathlib import Path
 
-from trinity_tf.components.artifacts import SHARES, Examples, Model, Part, Share, Split, Validation
+from trinity_tf.components.artifacts import (
+    SHARES,
+    Events,
+    Examples,
+    Model,
+    Part,
+    Share,
+    Split,
+    Validation,
+)
 from trinity_tf.components.base import Component, Context, Verdict
 from trinity_tf.components.history import adoptions, trusted_days
 from trinity_tf.evaluation.gate import MIN_CLICKS
@@ -19,18 +28,33 @@ class Splitter(Component):
 
     label = "splitting"
 
-    def run(self, context: Context, out: Path, examples: Examples, validation: Validation) -> Split:
+    def run(
+        self,
+        context: Context,
+        out: Path,
+        events: Events,
+        examples: Examples,
+        validation: Validation,
+    ) -> Split:
         gate = context.config.gate
         stored = context.past(Examples) | {context.day: examples}
         days = sorted({*trusted_days(context), *validation.adopted, context.day} & {*stored})
         skipped = {record.day for record in context.history if record.outcome == "skipped"}
         judged_days = [dt.date.min] + [day for day in days if day not in skipped]
 
+        batches = context.past(Events) | {context.day: events}
+        trusted = [batches[day] for day in days]
+
+        def part(day: dt.date, share: Share) -> Part:
+            amending = [context.relative(batch.path) for batch in trusted if day in batch.amended]
+            path = context.relative(stored[day].path)
+            return Part(day=day, share=share, examples=path, amended_by=amending)
+
         def parts(last: int, shares: tuple[Share, ...] = SHARES) -> list[Part]:
             """The shares of the `last` judged days, and of the skipped days that led up to them."""
             after = judged_days[max(len(judged_days) - last - 1, 0)]
             return [
-                Part(day=day, share=share, examples=context.relative(stored[day].path))
+                part(day, share)
                 for day in days
                 for share in shares
                 if day > after and stored[day].rows[share]

@@ -12,7 +12,7 @@ import polars as pl
 from trinity_tf.backend import keras, tf
 from trinity_tf.components.artifacts import Examples, Model, Part, Split
 from trinity_tf.components.base import Component, Context, Verdict
-from trinity_tf.components.scoring import load_ranker, scan
+from trinity_tf.components.scoring import load_ranker, scan, scan_sample
 from trinity_tf.logs.columns import attributes
 from trinity_tf.models.cluster import descend_together
 from trinity_tf.models.descent import Curve
@@ -96,7 +96,7 @@ def _log_for_tensorboard(curve: Curve, out: Path) -> None:
 
 
 def _samples(context: Context, parts: list[Part]) -> list[pl.LazyFrame]:
-    return [context.load(Examples, part.examples).sample(part.share) for part in parts]
+    return [scan_sample(context, part) for part in parts]
 
 
 def _dated(table: pl.LazyFrame, context: Context, split: Split) -> pl.LazyFrame:

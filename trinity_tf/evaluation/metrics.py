@@ -29,7 +29,10 @@ class Scored:
 
     @classmethod
     def of(cls, label: pl.Series, p: pl.Series, user_id: pl.Series) -> "Scored":
+        """Each guest's row counts as a user of its own."""
         user = user_id.hash().rank("dense").to_numpy().astype(np.int64) - 1
+        guests = user_id.is_null().to_numpy()
+        user[guests] = user.max(initial=0) + 1 + np.arange(guests.sum())
         arrays = (column.cast(pl.Float64).to_numpy() for column in (label, p))
         return cls(next(arrays), next(arrays), user, int(user.max(initial=0)) + 1)
 

@@ -18,7 +18,7 @@ from trinity_tf.features.kernel import (
     window_sums,
 )
 from trinity_tf.logs.columns import DEFAULT_CARD_TYPE
-from trinity_tf.logs.values import as_text
+from trinity_tf.logs.values import as_text, keep
 
 _SECOND = 10**9
 WINDOWS_NS = np.array(list(WINDOWS.values())) * _SECOND
@@ -57,7 +57,8 @@ class Counter:
     """Counts, for any rows of `events`, the events that came before each.
 
     Every row is a view. A click enters at its `click_timestamp`, or else with its view. A
-    duration, with or without a click, enters when it has run out.
+    duration, with or without a click, enters when it has run out. A guest, whose `user_id` is null,
+    adds to the item's counts and has no history.
     """
 
     def __init__(self, events: pl.DataFrame, layout: Layout) -> None:
@@ -93,7 +94,7 @@ class Counter:
             parts += self._side(*self._item_side, rows)
         if "user_id" in keys:
             names += layout.pair_cells
-            parts += (self._pairs(pair, rows) for pair in self._pair_timelines)
+            parts += (self._sums(p.actions, p.keys, rows, p.windows) for p in self._pair_timelines)
         return self._blocks(rows, names, parts)
 
     @cached_property
@@ -130,27 +131,23 @@ class Counter:
         pairs = []
         for values, windows in others:
             keys = self._user.paired(values)
-            pairs.append(_Pair(keys, self._actions(keys, 0, 0, 1), windows, values.code > 0))
+            pairs.append(_Pair(keys, self._actions(keys, 0, 0, 1), windows))
         return pairs
 
     def _side(self, keys: "_Keys", actions: Timeline, timed: Timeline, rows: slice) -> list[_Part]:
         """A user's or an item's tensor, and then its extras."""
         time = self._time[rows]
-        bounds = window_bounds(actions, keys.code[rows], time, WINDOWS_NS)
+        bounds = window_bounds(actions, keys.asked[rows], time, WINDOWS_NS)
         return [
             lambda block: window_sums(actions, bounds[block]),
             lambda block: whole_seconds(window_ages(actions, bounds[block], time[block])),
             self._sums(timed, keys, rows, WINDOWS_NS[-1:]),
         ]
 
-    def _pairs(self, pair: "_Pair", rows: slice) -> _Part:
-        sums = self._sums(pair.actions, pair.keys, rows, pair.windows)
-        return lambda block: sums(block) * pair.known[rows][block]
-
     def _sums(
         self, timeline: Timeline, keys: "_Keys", rows: slice, windows: Ints = WINDOWS_NS
     ) -> _Part:
-        bounds = window_bounds(timeline, keys.code[rows], self._time[rows], windows)
+        bounds = window_bounds(timeline, keys.asked[rows], self._time[rows], windows)
         return lambda block: window_sums(timeline, bounds[block])
 
     def _actions(self, keys: "_Keys", slot: Ints | int, total: Ints | int, slots: int) -> Timeline:
@@ -201,7 +198,10 @@ def _cast(column: pl.Series, dtype: pl.DataType) -> pl.Series:
 
 
 class _Keys:
-    """A column as codes below `count`. Empty cells have the code 0."""
+    """A column as codes below `count`.
+
+    Empty cells match nothing: their events go under the code 0, and they ask for a code with none.
+    """
 
     def __init__(self, column: pl.Series) -> None:
         if column.dtype == pl.String:
@@ -209,14 +209,16 @@ class _Keys:
         else:
             codes = column.rank("dense") - 1
         self.code = (codes.cast(pl.Int32) + 1).fill_null(0).to_numpy()
-        self.count = int(self.code.max(initial=0)) + 1
+        unused = int(self.code.max(initial=0)) + 1
+        self.count = unused + 1
+        self.asked = np.where(self.code > 0, self.code, unused) if codes.has_nulls() else self.code
 
     def paired(self, other: "_Keys") -> "_Keys":
-        return _Keys(pl.Series(self.code.astype(np.int64) * other.count + other.code))
+        both = pl.Series(self.code.astype(np.int64) * other.count + other.code)
+        return _Keys(keep(both, pl.Series((self.code > 0) & (other.code > 0))))
 
 
 class _Pair(NamedTuple):
     keys: _Keys
     actions: Timeline
     windows: Ints
-    known: np.ndarray  # A row that lacks the attribute matches nothing.

@@ -35,9 +35,13 @@ def keyed_file(folder: Path, key: str) -> Path:
 
 
 def write_keyed(events: pl.DataFrame, folder: Path) -> None:
-    hashes = {name: stable_hash(events[key]) for key, name in _HASHES.items()}
+    # Guests share no history, so they are spread over the shards by time.
+    instant = events["timestamp"].to_physical().cast(pl.String)
+    hashes = {name: stable_hash(events[key].fill_null(instant)) for key, name in _HASHES.items()}
     events = events.with_columns(**hashes).with_row_index(_ROW)
-    for key, table in zip(KEYS, (events, events.select(*_COUNTED, "^__.*$")), strict=True):
+    for key, table in zip(
+        KEYS, (events, events.select(*_COUNTED, "event_id", "^__.*$")), strict=True
+    ):
         table = table.sort(_HASHES[key], maintain_order=True)
         table.write_parquet(keyed_file(folder, key), compression="lz4", row_group_size=_GROUP_ROWS)
 

@@ -14,8 +14,10 @@ FAULT = "__fault"  # Why the row cannot be trained on, or null.
 
 MAX_DURATION_S = 30 * 86_400
 
-_ALWAYS_TEXT = ("user_id", "item_id", "scenario", "card_type")  # `NA` may be a real name.
-_ID_RULE = "is a float too large to be an exact id; store ids as text or integers"
+_NAMES = ("user_id", "item_id", "scenario", "card_type")  # `NA` may be a real one.
+_IDS = (*_NAMES, "event_id", "request_id")
+_NEVER_EMPTY = ("timestamp", "item_id", "scenario", "click")  # A row with no user is a guest's.
+_QUOTED_CHARACTERS = 60
 _TIME_RULE = (
     "is not a time from 1970 to 2200 that exists in the log's time zone "
     "(use ISO 8601 or epoch s, ms, µs or ns, or set log.timestamp_format)"
@@ -31,9 +33,10 @@ _RULES = {
 def interpret(
     table: pl.DataFrame, source: str, config: LogConfig, required: Sequence[str]
 ) -> pl.DataFrame:
+    """Types the columns of `table`. Unreadable cells become null, and `FAULT` says why."""
     faults = []
     if SURPLUS in table.columns:
-        surplus = values.as_text(table[SURPLUS]).is_not_null()
+        surplus = values.as_written(table[SURPLUS]).is_not_null()
         faults.append(_fault(surplus, source, ": more cells than the header has columns"))
     found = [name for name in table.columns if name not in (ROW, SURPLUS)]
     for name in required:
@@ -42,28 +45,19 @@ def interpret(
             faults.append(pl.lit(f"{source}: no column {name} ({hint})"))
             table = table.with_columns(pl.lit(None, pl.String).alias(name))
 
-    typed = []
-    for name, parse in _parsers(config).items():
-        if name not in table.columns:
-            continue
-        raw = table[name] if name in _ALWAYS_TEXT else values.without_placeholders(table[name])
+    standard = [name for name in columns.STANDARD if name in table.columns]
+    for name in standard + columns.attributes(found, config):
         try:
-            cells = parse(raw).alias(name)
+            cells, problems = _read_column(table[name], config)
         except (InputError, pl.exceptions.PolarsError) as error:
             raise InputError(f"{source}: column {name}: {error}") from error
-        typed.append(cells)
-        if cells.has_nulls():
-            shown = values.as_text(raw)
-            rule = f"' {_RULES.get(name, _ID_RULE)}"
-            bad = cells.is_null() & shown.is_not_null()
-            faults.append(_fault(bad, source, f", column {name}: '", shown.str.head(60), rule))
-            if name in columns.REQUIRED:
-                faults.append(_fault(cells.is_null(), source, f", column {name}: is empty"))
-    for name in columns.attributes(found, config):
-        is_code = columns.is_code(name, config)
-        cells = values.without_placeholders(table[name])
-        typed.append(values.as_text(cells) if is_code else values.as_attribute(cells))
-    table = table.with_columns(typed)
+        if problems is not None:
+            shown = values.as_written(table[name]).str.head(_QUOTED_CHARACTERS)
+            words = f", column {name}: '", shown, "' ", problems
+            faults.append(_fault(problems.is_not_null(), source, *words))
+        if name in _NEVER_EMPTY:
+            faults.append(_fault(cells.is_null(), source, f", column {name}: is empty"))
+        table = table.with_columns(cells.alias(name))
 
     if "click_timestamp" in table.columns:
         early = table["click_timestamp"] < table["timestamp"]
@@ -71,6 +65,22 @@ def interpret(
         table = table.with_columns(values.keep(table["click_timestamp"], ~early.fill_null(False)))
     fault = pl.coalesce(*faults, pl.lit(None, pl.String))
     return table.with_columns(fault.alias(FAULT)).drop(ROW, SURPLUS, strict=False)
+
+
+def _read_column(raw: pl.Series, config: LogConfig) -> tuple[pl.Series, pl.Series | None]:
+    """The typed cells and, if any are unreadable, the rule that each of those breaks."""
+    name = raw.name
+    if name in _IDS:
+        return values.as_id(raw, may_be_a_word=name in _NAMES)
+    if columns.is_attribute(name):
+        is_code = columns.is_code(name, config)
+        return values.as_attribute_text(raw) if is_code else values.as_attribute(raw), None
+    raw = values.without_placeholders(raw)
+    cells = _parsers(config)[name](raw)
+    unreadable = cells.is_null() & raw.is_not_null()
+    if not unreadable.any():
+        return cells, None
+    return cells, pl.select(pl.when(unreadable).then(pl.lit(_RULES[name]))).to_series()
 
 
 def _parsers(config: LogConfig) -> dict[str, Callable[[pl.Series], pl.Series]]:
@@ -83,7 +93,6 @@ def _parsers(config: LogConfig) -> dict[str, Callable[[pl.Series], pl.Series]]:
 
     return {
         "timestamp": instant,
-        **dict.fromkeys((*_ALWAYS_TEXT, "event_id", "request_id"), values.as_id),
         "click": values.as_flag,
         "duration_s": duration,
         "click_timestamp": instant,

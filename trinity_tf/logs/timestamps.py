@@ -4,7 +4,7 @@ import polars as pl
 
 from trinity_tf.config import LogConfig
 from trinity_tf.errors import InputError
-from trinity_tf.logs.values import as_text, keep
+from trinity_tf.logs.values import as_written, keep
 
 INSTANT = pl.Datetime("ns", "UTC")
 
@@ -20,12 +20,12 @@ def as_instant(cells: pl.Series, config: LogConfig) -> pl.Series:
     if cells.dtype == pl.Date or cells.dtype == pl.Datetime:
         return _to_utc(cells.cast(pl.Datetime) if cells.dtype == pl.Date else cells, config)
     if config.timestamp_format:
-        return _parse(as_text(cells), config.timestamp_format, config)
+        return _parse(as_written(cells), config.timestamp_format, config)
     if cells.dtype.is_integer() and (cells.drop_nulls().head(1) > 10**8).all():
         instants = _epoch(cells.cast(pl.Int64, strict=False), 0)
         if instants.null_count() == cells.null_count():
             return instants
-    text = as_text(cells)
+    text = as_written(cells)
     if text.str.contains(r"^(19|20)\d\d[01]\d[0-3]\d(\d{6})?$").all():
         return _dates(text.str.replace(r"^(\d{8})(\d{6})$", "${1}T${2}"), config)
     is_number = text.str.contains(r"^\d+([.,]\d*)?$")

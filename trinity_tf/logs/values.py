@@ -1,41 +1,49 @@
 """Cells as text, numbers and flags. Each parser gives null for a cell that it cannot read."""
 
+from collections.abc import Callable
+from typing import Any
+
 import polars as pl
 
-_MISSING = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n"]
+from trinity_tf.schema import spelling
+
 _FLAGS = {"1": 1, "true": 1, "t": 1, "yes": 1, "y": 1, "0": 0, "false": 0, "f": 0, "no": 0, "n": 0}
-_EXACT_FLOATS = 2**53
-_LONG = 50_000
+_EXACT_FLOAT32S = 2**24
+_LONGEST_PLACEHOLDER = 4
 
 
 def as_text(cells: pl.Series) -> pl.Series:
-    """Trimmed text. A whole float loses its `.0`, as pandas turns integers with gaps to floats."""
+    """Ids and labels in their one spelling."""
+    return _spelt(cells, spelling.spell)
+
+
+def as_attribute_text(cells: pl.Series) -> pl.Series:
+    return _spelt(cells, spelling.spell_attribute)
+
+
+def as_written(cells: pl.Series) -> pl.Series:
+    """Trimmed text in the file's own spelling, to parse or to quote in a message."""
+    text = _strings(cells)
     if cells.dtype.is_float():
-        cells = cells.fill_nan(None)
-        return cells.cast(pl.String).str.strip_suffix(".0")
-    if cells.dtype.is_nested() or cells.dtype == pl.Duration:
-        return pl.Series(cells.name, [None if c is None else str(c) for c in cells.to_list()])
-    text = cells.cast(pl.String)
-    if cells.dtype.is_integer() or _is_trimmed(text):
-        return text
-    return text.str.strip_chars().replace("", None)
+        return text.str.strip_suffix(".0")
+    return text if cells.dtype.is_integer() else text.str.strip_chars().replace("", None)
 
 
-def _is_trimmed(text: pl.Series) -> bool:
-    """Checking a long column on every core costs far less than copying it."""
-    if len(text) < _LONG:
-        return False
-    size = pl.first().str.len_bytes()
-    trimmed = (size > 0) & (size == pl.first().str.strip_chars().str.len_bytes())
-    return text.to_frame().lazy().select(trimmed.all()).collect(engine="streaming").item()
-
-
-def as_id(cells: pl.Series) -> pl.Series:
-    """Like `as_text`, but null where a float has lost the id's last digits."""
-    if cells.dtype.is_float():
-        exact = _EXACT_FLOATS if cells.dtype == pl.Float64 else 2**24
-        cells = keep(cells, cells.abs() < exact)
-    return as_text(cells)
+def as_id(cells: pl.Series, may_be_a_word: bool = True) -> tuple[pl.Series, pl.Series | None]:
+    """The ids and, if any cell can't be one, why for each. `may_be_a_word` keeps `NA` an id."""
+    text = _strings(cells)
+    if cells.dtype.is_integer():
+        return text, None
+    odd = _irregular(text)
+    problems = {value: why for value in odd if (why := spelling.why_not_an_id(value))}
+    if cells.dtype == pl.Float32:
+        inexact = text.filter(cells.abs() >= _EXACT_FLOAT32S).unique()
+        problems |= dict.fromkeys(inexact, "is a 32-bit float too large to be an exact id")
+    rule = spelling.spell if may_be_a_word else spelling.spell_attribute
+    ids = _replaced(text, {value: rule(value) for value in odd} | dict.fromkeys(problems, ""))
+    if not problems:
+        return ids, None
+    return ids, text.replace_strict(problems, default=None, return_dtype=pl.String)
 
 
 def without_placeholders(cells: pl.Series) -> pl.Series:
@@ -44,7 +52,37 @@ def without_placeholders(cells: pl.Series) -> pl.Series:
         return cells.fill_nan(None)
     if cells.dtype != pl.String:
         return cells
-    return keep(cells, ~cells.str.strip_chars().str.to_lowercase().is_in(_MISSING))
+    short = cells.filter(cells.str.strip_chars().str.len_bytes() <= _LONGEST_PLACEHOLDER)
+    absent = [value for value in _irregular(short) if not spelling.spell_attribute(value)]
+    return _replaced(cells, dict.fromkeys(absent, ""))
+
+
+def _spelt(cells: pl.Series, rule: Callable[[Any], str]) -> pl.Series:
+    text = _strings(cells)
+    if cells.dtype.is_integer():
+        return text
+    return _replaced(text, {value: rule(value) for value in _irregular(text)})
+
+
+def _strings(cells: pl.Series) -> pl.Series:
+    if cells.dtype == pl.Binary:
+        texts = {value: spelling.spell(value) for value in cells.drop_nulls().unique()}
+        return cells.replace_strict(texts, default=None, return_dtype=pl.String)
+    if cells.dtype.is_nested() or cells.dtype in (pl.Duration, pl.Object):
+        printed = [None if cell is None else str(cell) for cell in cells.to_list()]
+        return pl.Series(cells.name, printed, pl.String)
+    return (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(pl.String)
+
+
+def _irregular(text: pl.Series) -> list[str]:
+    """The distinct values that may need respelling, found on every core."""
+    odd = text.to_frame().lazy().filter(pl.first().str.contains(spelling.IRREGULAR)).unique()
+    return odd.collect(engine="streaming").to_series().to_list()
+
+
+def _replaced(text: pl.Series, spellings: dict[str, str]) -> pl.Series:
+    changes = {old: new or None for old, new in spellings.items() if new != old or not new}
+    return text.replace(changes) if changes else text
 
 
 def as_number(cells: pl.Series) -> pl.Series:
@@ -53,7 +91,7 @@ def as_number(cells: pl.Series) -> pl.Series:
         return cells.cast(pl.Float64)
     if cells.dtype == pl.Duration:
         return cells.dt.total_microseconds() / 1e6
-    text = as_text(cells)
+    text = as_written(cells)
     plain = text.cast(pl.Float64, strict=False)
     if plain.null_count() == text.null_count():
         return plain
@@ -71,16 +109,15 @@ def as_flag(cells: pl.Series) -> pl.Series:
     """0 or 1, from numbers, booleans or their usual spellings."""
     if cells.dtype.is_numeric():
         return keep(cells, (cells == 0) | (cells == 1)).cast(pl.Int8)
-    text = as_text(cells).str.to_lowercase().str.replace(r"[.,]0+$", "")
+    text = as_written(cells).str.to_lowercase().str.replace(r"[.,]0+$", "")
     return text.replace_strict(_FLAGS, default=None, return_dtype=pl.Int8)
 
 
 def as_attribute(cells: pl.Series) -> pl.Series:
     """Numbers if every cell is one and none is a code (`007`, a 19-digit id), else text."""
-    cells = without_placeholders(cells)
     if cells.dtype.is_numeric():
-        return cells
-    text = as_text(cells)
+        return without_placeholders(cells)
+    text = as_attribute_text(cells)
     if text.str.contains(r"^0\d|^\d{16,}$").any():
         return text
     for numbers in (text.cast(pl.Int64, strict=False), as_number(text)):

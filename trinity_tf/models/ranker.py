@@ -140,7 +140,7 @@ class Ranker:
 def _move_bins(
     layer: BinEmbedding, old: BinEmbedding, edges: BinEdges, old_edges: BinEdges
 ) -> None:
-    typical = edges.typical[: len(old_edges.mean)].T
+    typical = edges.typical[: len(old_edges.edges)].T
     if typical.size:
         old_bins = EqualFrequencyBins(old_edges)(typical, np.ones(typical.shape, bool))
         layer.inherit(old.steps.numpy(), old_bins.numpy().T.astype(int))

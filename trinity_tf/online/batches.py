@@ -1,14 +1,17 @@
 """What the state is made of: batches of impressions and outcomes."""
 
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 import orjson
 import zstandard
 
 from trinity_tf.errors import InputError
+from trinity_tf.logs.columns import DEFAULT_CARD_TYPE
+from trinity_tf.schema.spelling import spell, spell_attribute
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Impression(NamedTuple):
@@ -16,7 +19,7 @@ class Impression(NamedTuple):
 
     event_id: str
     time: int
-    user_id: str
+    user_id: str  # Empty for a guest.
     item_id: str
     scenario: str
     card_type: str
@@ -48,4 +51,32 @@ class Batch:
         if version > FORMAT_VERSION:
             raise InputError(f"the online state has format {version}; upgrade Trinity")
         impressions, outcomes, seeded = parts
-        return cls([*map(Impression._make, impressions)], [*map(Outcome._make, outcomes)], seeded)
+        batch = cls([*map(Impression._make, impressions)], [*map(Outcome._make, outcomes)], seeded)
+        return _respelt(batch) if version == 1 else batch
+
+
+def _respelt(batch: Batch) -> Batch:
+    """Format 1 kept values as they were sent."""
+
+    def name(text: str) -> str:
+        return spell(text) or text
+
+    @cache
+    def attributes(text: str) -> str:
+        values = {key: spell_attribute(value) for key, value in orjson.loads(text).items()}
+        return orjson.dumps(values).decode()
+
+    impressions = [
+        old._replace(
+            event_id=name(old.event_id),
+            user_id=spell(old.user_id),
+            item_id=name(old.item_id),
+            scenario=name(old.scenario),
+            card_type=spell(old.card_type) or DEFAULT_CARD_TYPE,
+            user_attributes=attributes(old.user_attributes),
+            item_attributes=attributes(old.item_attributes),
+        )
+        for old in batch.impressions
+    ]
+    outcomes = [old._replace(event_id=name(old.event_id)) for old in batch.outcomes]
+    return Batch(impressions, outcomes, batch.seeded)

@@ -39,6 +39,9 @@ def seed_batches(folder: RunFolder, after: int) -> Iterator[Batch]:
     # An instant is never split, so that seeding can resume after the newest event.
     for _, part in rows.group_by(time.rank("min") // _SEED_ROWS, maintain_order=True):
         yield as_batch(part, seeded=True)
+    for events in stored.values():
+        if events.amended:  # Their impressions may have been seeded before.
+            yield Batch(outcomes=_outcomes(events.outcomes().collect()), seeded=True)
 
 
 def as_batch(log: pl.DataFrame, seeded: bool = False) -> Batch:
@@ -52,25 +55,29 @@ def as_batch(log: pl.DataFrame, seeded: bool = False) -> Batch:
             pl.struct(columns).struct.json_encode() if columns else pl.lit(NO_ATTRIBUTES)
         ).alias(side)
 
-    def optional(name: str) -> pl.Expr:
-        return pl.col(name) if name in log.columns else pl.lit(None).alias(name)
-
     impressions = with_card_type(log).select(
         "event_id",
         pl.col("timestamp").to_physical(),
-        *("user_id", "item_id", "scenario", "card_type"),
-        optional("request_id").fill_null(""),
+        pl.col("user_id").fill_null(""),
+        *("item_id", "scenario", "card_type"),
+        _optional(log, "request_id").fill_null(""),
         *map(attributes, ("user_", "item_")),
     )
+    return Batch([*map(Impression._make, impressions.rows())], _outcomes(log), seeded)
+
+
+def _outcomes(log: pl.DataFrame) -> list[Outcome]:
     outcomes = log.select(
         "event_id",
         (pl.col("click") == 1).fill_null(False),
-        optional("click_timestamp").cast(pl.Int64).fill_null(0),
-        optional("duration_s"),
+        _optional(log, "click_timestamp").cast(pl.Int64).fill_null(0),
+        _optional(log, "duration_s"),
     ).filter(pl.col("click") | pl.col("duration_s").is_not_null())
-    return Batch(
-        [*map(Impression._make, impressions.rows())], [*map(Outcome._make, outcomes.rows())], seeded
-    )
+    return [*map(Outcome._make, outcomes.rows())]
+
+
+def _optional(log: pl.DataFrame, name: str) -> pl.Expr:
+    return pl.col(name) if name in log.columns else pl.lit(None).alias(name)
 
 
 def write_log(batches: Iterable[Batch], out: Path, timezone: str, before: int | None = None) -> int:
@@ -111,7 +118,8 @@ _OUTCOME = dict(zip(Outcome._fields, (pl.String, pl.Boolean, pl.Int64, pl.Float6
 def _as_log(rows: pl.DataFrame) -> pl.DataFrame:
     log = rows.select(
         pl.col("time").cast(INSTANT).alias("timestamp"),
-        *("user_id", "item_id", "scenario", "card_type"),
+        pl.col("user_id").replace("", None),
+        *("item_id", "scenario", "card_type"),
         pl.col("click").fill_null(False).cast(pl.Int8),
         "duration_s",
         pl.when("click")

@@ -44,7 +44,7 @@ class RankingServicer(ranking_pb2_grpc.RankingServicer):
         self._metrics.exploring.inc(int(ranked.exploring.sum()))
         self._metrics.dropped.inc(int(ranked.dropped.sum()))
         self._metrics.version.set(ranked.version)
-        return messages.rank_response(ranked, request.with_counts)
+        return messages.rank_response(ranked, request)
 
     def Audience(self, request: Any, context: grpc.ServicerContext) -> Any:
         with _refusals(context):

@@ -80,7 +80,7 @@ class Index:
     @property
     def is_full(self) -> bool:
         """Whether enough events wait for `flush` that their memory matters."""
-        return len(self._pending[0]) > 6 * 200_000
+        return len(self._pending[1]) > 6 * 200_000
 
     def apply(self, batch: Batch) -> None:
         """Call `flush` before the next query."""
@@ -160,7 +160,12 @@ class Index:
     def _view(self, event: Impression) -> None:
         event_id, time, user_id, item_id, scenario, card_type = event[:6]
         user_attributes, item_attributes = event.user_attributes, event.item_attributes
-        user = self.users.get(user_id) or self.users.setdefault(user_id, Entity(len(self.users)))
+        if user_id:
+            user = self.users.get(user_id) or self.users.setdefault(
+                user_id, Entity(len(self.users))
+            )
+        else:
+            user = Entity(UNKNOWN.key)  # A guest, of whom nothing is kept.
         item = self.items.get(item_id) or self.items.setdefault(item_id, Entity(len(self.items)))
         number = self.scenarios.setdefault(scenario, len(self.scenarios) + 1)
         identity = time, user.key, item.key, number
@@ -205,7 +210,8 @@ class Index:
 
     def _action(self, row: _Row, time: int, action: int) -> None:
         own, total = row.user_cells
-        self._pending[0].extend((row.user, time, own + action, total + action, 1, row.profile))
+        if row.user != UNKNOWN.key:
+            self._pending[0].extend((row.user, time, own + action, total + action, 1, row.profile))
         self._pending[1].extend((row.item, time, 2 * row.scenario + action, action, 1, 0))
 
     def _duration(self, row: _Row, sign: int) -> None:
@@ -219,9 +225,9 @@ class Index:
             (self._pending[2], row.user, _TIMED),
             (self._pending[3], row.item, cell),
         ):
-            events.extend(
-                (key, end, own, _TIMED, sign, 0, key, end, _DWELL, _DWELL, sign * int(amount), 0)
-            )
+            if key != UNKNOWN.key:
+                events.extend((key, end, own, _TIMED, sign, 0))
+                events.extend((key, end, _DWELL, _DWELL, sign * int(amount), 0))
 
     def _name_cells(self) -> None:
         groups = list(self.groups) or [(None, "")]

@@ -1,7 +1,9 @@
 """Checking the ranking service's requests, and building its responses."""
 
+import re
 import time
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from trinity_tf.online import ranking_pb2
 from trinity_tf.online.batches import Impression, Outcome
 from trinity_tf.online.catalog import NO_ATTRIBUTES, ItemDetails
 from trinity_tf.online.ranking import Audience, Ranked
+from trinity_tf.schema import spelling
 
 MAX_EVENTS = 50_000
 MAX_CANDIDATES = 5000
@@ -22,6 +25,8 @@ MAX_TEXT = 1024
 MAX_TOP = 10_000
 
 _EARLIEST_NS = 10**17  # 1973. Seconds, milliseconds or microseconds all fall short of it.
+_IRREGULAR = re.compile(spelling.IRREGULAR)
+_REMEMBERED = 2**16  # Spellings: requests repeat the same ids and values.
 _AHEAD_NS = 3600 * 10**9  # A time far ahead would expire everything before it.
 
 
@@ -31,7 +36,8 @@ def read_record(request: Any) -> tuple[list[Impression], list[Outcome]]:
     try:
         where = "impressions"
         for e in request.impressions:
-            ids = [_id(getattr(e, name), name) for name in ("user_id", "item_id", "scenario")]
+            user_id = _text(e.user_id, "user_id")  # Empty for a guest.
+            ids = user_id, _id(e.item_id, "item_id"), _id(e.scenario, "scenario")
             when = _time(e.timestamp_ns, "timestamp_ns", latest)
             optional = _text(e.card_type, "card_type"), _text(e.request_id, "request_id")
             impressions.append(
@@ -58,17 +64,16 @@ def read_record(request: Any) -> tuple[list[Impression], list[Outcome]]:
 
 def read_rank(request: Any) -> dict[str, Any]:
     _at_most(len(request.item_ids), MAX_CANDIDATES, "candidates")
-    item_ids = [item_id.strip() for item_id in request.item_ids]
+    item_ids = [_text(item_id, "an item id") for item_id in request.item_ids]
     if not item_ids or not all(item_ids):
         raise InputError("item_ids must hold at least one id, and no empty one")
-    _at_most(max(map(len, item_ids)), MAX_TEXT, "characters in an item id")
     if len(distinct := set(item_ids)) < len(item_ids):
         raise InputError("item_ids holds an id twice")
-    details = {item_id.strip(): _details(item) for item_id, item in request.items.items()}
+    details = {_text(name, "an item id"): _details(item) for name, item in request.items.items()}
     if strangers := details.keys() - distinct:
         raise InputError(f"items describes {min(strangers)[:60]!r}, which is not in item_ids")
     return {
-        "user_id": _id(request.user_id, "user_id"),
+        "user_id": _text(request.user_id, "user_id"),
         "scenario": _id(request.scenario, "scenario"),
         "item_ids": item_ids,
         "user_attributes": _attributes(request.user_attributes, "user_"),
@@ -88,9 +93,10 @@ def read_audience(request: Any) -> dict[str, Any]:
     }
 
 
-def rank_response(ranked: Ranked, with_counts: bool) -> Any:
+def rank_response(ranked: Ranked, request: Any) -> Any:
+    """Items are named as the request spelt them."""
     response, kept = ranking_pb2.RankResponse(model_version=ranked.version), ~ranked.dropped
-    ids = np.array(ranked.item_ids, object)
+    ids = np.array(request.item_ids[:], object)[ranked.order]
     response.slate.item_ids.extend(ids[kept].tolist())
     for name, values in (ranked.outputs | {"exploring": ranked.exploring}).items():
         getattr(response.slate, name).extend(values[kept].tolist())
@@ -100,7 +106,7 @@ def rank_response(ranked: Ranked, with_counts: bool) -> Any:
     ):
         response.dropped.add(item_id=item_id, p_satisfied=p, mean=mean, deviation=deviation)
     features = ranked.features
-    for item_id, row in zip(ranked.item_ids, ranked.order, strict=True) if with_counts else ():
+    for item_id, row in zip(ids, ranked.order, strict=True) if request.with_counts else ():
         counts = [*features.user_counts.tolist(), *features.item_counts[row].tolist()]
         pairs = zip(features.user_cells + features.item_cells, counts, strict=True)
         response.counts[item_id].cells.update({name: value for name, value in pairs if value})
@@ -122,13 +128,27 @@ def _at_most(size: int, limit: int, what: str) -> None:
         raise LimitError(f"{size:,} {what}; the limit is {limit:,}")
 
 
-def _text(value: str, name: str) -> str:
-    """Trimmed, as the log's reader does."""
+def _checked(value: str, name: str) -> str:
     if len(value) > MAX_TEXT:
         _at_most(len(value), MAX_TEXT, f"characters in {name}")
     if "\0" in value:
         raise InputError(f"{name} holds a NUL character")
-    return value.strip()
+    return value
+
+
+@lru_cache(_REMEMBERED)
+def _text(value: str, name: str) -> str:
+    """An id or a label, spelt as the log's reader spells it."""
+    if not _IRREGULAR.search(_checked(value, name)):
+        return value
+    if why := spelling.why_not_an_id(value):
+        raise InputError(f"{name} {value[:60]!r} {why}")
+    return spelling.spell(value)
+
+
+@lru_cache(_REMEMBERED)
+def _attribute(value: str, name: str) -> str:
+    return spelling.spell_attribute(_checked(value, name))
 
 
 def _id(value: str, name: str) -> str:
@@ -151,10 +171,10 @@ def _attributes(given: Mapping[str, str], prefix: str | tuple[str, ...]) -> dict
     _at_most(len(given), MAX_ATTRIBUTES, "attributes")
     values = {}
     for name in given:
-        if not (name.startswith(prefix) and is_attribute(_text(name, "an attribute's name"))):
+        if not (name.startswith(prefix) and is_attribute(_checked(name, "an attribute's name"))):
             wanted = prefix if isinstance(prefix, str) else " or ".join(prefix)
             raise InputError(f"attribute {name[:60]!r} must start with {wanted}, and not be an id")
-        values[name] = value = _text(given[name], name)
+        values[name] = value = _attribute(given[name], name)
         if value.lower().lstrip("+-") in ("inf", "infinity"):
             raise InputError(f"attribute {name} is not finite")
     return values

@@ -5,6 +5,7 @@ from typing import Literal
 import polars as pl
 
 KEY = ["timestamp", "user_id", "item_id", "scenario"]
+GUEST_KEY = ["timestamp", "item_id", "scenario"]  # What even a row with no user has.
 
 _NTH = "__nth"
 
@@ -32,4 +33,4 @@ def _match(
 
 def readable(events: pl.DataFrame) -> pl.DataFrame:
     """The events that enter the counts. One whose label is unreadable is still a view."""
-    return events.drop_nulls(KEY)
+    return events.drop_nulls(GUEST_KEY)

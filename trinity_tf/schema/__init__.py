@@ -1,0 +1,1 @@
+"""What the data is declared to be: config, columns, features, tasks and spelling."""
