@@ -45,6 +45,19 @@ def test_a_thin_slice_is_insufficient_evidence():
     assert {c.status for c in decision.checks if c.scenario == "tiny"} == {"insufficient evidence"}
 
 
+@pytest.mark.parametrize(
+    ("predicted", "status"), [(9.9, "insufficient evidence"), (10.1, "pass"), (40, "fail")]
+)
+def test_a_scenario_with_few_clicks_decides_only_against_many_predicted(predicted, status):
+    world = World()
+    thin = np.arange(ROWS) < 400
+    label = np.where(thin, np.arange(ROWS) % 80 == 0, world.rows.label)  # Five clicks.
+    rows = replace(world.rows, label=label, p=np.where(thin, predicted / 400, world.rows.p))
+    decision = gate.judge(rows, {"deployed": np.where(thin, 5 / 400, rows.p)}, {"thin": thin})
+    statuses = {check.metric: check.status for check in decision.checks if check.scenario}
+    assert statuses == {"AUC": "insufficient evidence", "COPC": status}
+
+
 def test_a_loss_on_the_small_scenario_is_not_hidden_by_a_gain_overall():
     world = World()
     candidate = np.where(SMALL, 0.045, world.model(noise=0))

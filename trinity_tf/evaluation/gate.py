@@ -88,16 +88,20 @@ def _compare(candidate: Scored, reference: Scored, name: str, scenarios: Slices)
             yield Check("AUC", scenario, name, "insufficient evidence")
         else:
             yield _auc(ours, theirs, scenario, name, _SCENARIO_Z, _SCENARIO_AUC_CAP)
-        # Predicting many clicks where there were few is evidence too.
+        # Predicting many clicks where there were few is evidence too. Without this, a candidate
+        # could be wrong by any factor on a new surface.
         if max(ours.label.sum(), ours.p.sum()) < MIN_CLICKS:
             yield Check("COPC", scenario, name, "insufficient evidence")
         else:
-            # The clicks' relative error; from the predictions where there are too few clicks.
-            ratio, expected = copc(ours), max(ours.p.sum(), 1)
-            noise = max(ratio.error, np.sqrt(ours.p @ (1 - ours.p)) / expected) / max(
-                ratio.value, 1
-            )
-            yield _copc(ours, theirs, scenario, name, max(_COPC_Z * noise, _MIN_DELTA))
+            yield _copc(ours, theirs, scenario, name, _delta(ours))
+
+
+def _delta(rows: Scored) -> float:
+    """From the clicks' relative error, or the predictions' where there are too few clicks."""
+    ratio = copc(rows)
+    predicted_error = np.sqrt(rows.p @ (1 - rows.p)) / max(rows.p.sum(), 1)
+    noise = max(ratio.error, predicted_error) / max(ratio.value, 1)
+    return max(_COPC_Z * noise, _MIN_DELTA)
 
 
 def _auc(
