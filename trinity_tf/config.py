@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
+from trinity_tf import beam_options
 from trinity_tf.errors import InputError
 from trinity_tf.variants import VARIANTS
 
@@ -16,7 +17,9 @@ CONFIG_NAME = "trinity.toml"
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -125,7 +128,7 @@ class RetentionConfig(Section):
 
 
 class ScaleConfig(Section):
-    beam: list[str] | None = None
+    beam: list[str] | None = Field(default=None, repr=False)  # May hold secrets.
     shard_rows: int = Field(default=2_000_000, ge=100)
     distribute: bool = False
 
@@ -178,15 +181,24 @@ class Config(Section):
         return parse_config(given | {"model": given.get("model", {}) | {"name": name}}, "--model")
 
 
+def without_secrets(stored: dict[str, Any]) -> dict[str, Any]:
+    """A dumped config as it may be stored or shown. Applying this twice changes nothing more."""
+    scale = stored.get("scale", {})
+    if not scale.get("beam"):
+        return stored
+    return stored | {"scale": scale | {"beam": beam_options.storable(scale["beam"])}}
+
+
 def parse_config(given: dict[str, Any], source: str) -> Config:
     try:
         return Config.model_validate(given)
     except ValidationError as error:
         problem = error.errors()[0]
         cause = problem["msg"].removeprefix("Value error, ")
-        if problem["type"] != "value_error":
-            cause += f", not {problem['input']!r}"
         key = ".".join(map(str, problem["loc"]))
+        may_hold_secrets = key == "scale" or key.startswith("scale.beam")
+        if problem["type"] != "value_error" and not may_hold_secrets:
+            cause += f", not {problem['input']!r}"
         raise InputError(": ".join(filter(None, (source, key, cause)))) from error
 
 

@@ -1,8 +1,11 @@
 """Running work on Apache Beam, with the pipeline options in `scale.beam`."""
 
+import io
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stderr
 
+from trinity_tf import beam_options
 from trinity_tf.backend import silenced
 from trinity_tf.errors import InputError
 
@@ -14,8 +17,9 @@ with silenced():
 def run_each(options: Sequence[str], work: Callable[[int], None], count: int) -> None:
     """Has the runner's workers call `work` on every number below `count`, and waits for them."""
     logging.getLogger("apache_beam").setLevel(logging.ERROR)
+    resolved = beam_options.resolved(options)
     try:
-        pipeline = beam.Pipeline(options=_completed(options))
+        pipeline = _pipeline(resolved)
         _ = (
             pipeline
             | beam.Create(range(count), reshuffle=False)
@@ -29,10 +33,23 @@ def run_each(options: Sequence[str], work: Callable[[int], None], count: int) ->
             if client := getattr(result, "client", None):  # Dask's runner leaves its own open.
                 client.close()
     except Exception as error:  # Each runner has exceptions of its own.
-        cause = "".join(str(error).strip().splitlines()[-1:])
-        raise InputError(f"scale.beam: {type(error).__name__}: {cause}") from error
+        cause = "".join(beam_options.redact(str(error), options).strip().splitlines()[-1:])
+        # Not chained, as a traceback would show the original message.
+        raise InputError(f"scale.beam: {type(error).__name__}: {cause}") from None
     if state != "DONE":
         raise InputError(f"scale.beam: the job ended as {state}")
+
+
+def _pipeline(options: Sequence[str]) -> beam.Pipeline:
+    """Beam's parser prints an option that it refuses, with its value, and exits."""
+    printed = io.StringIO()
+    try:
+        with redirect_stderr(printed):
+            completed = _completed(options)
+            completed.get_all_options()
+            return beam.Pipeline(options=completed)
+    except SystemExit:
+        raise ValueError(printed.getvalue().rpartition(": error: ")[2]) from None
 
 
 def _completed(options: Sequence[str]) -> PipelineOptions:

@@ -9,8 +9,8 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
-from trinity_tf import atomic
-from trinity_tf.config import Config, parse_config
+from trinity_tf import atomic, beam_options
+from trinity_tf.config import Config, parse_config, without_secrets
 from trinity_tf.errors import InputError
 from trinity_tf.store import MARKER
 from trinity_tf.store.records import DayRecord, Release
@@ -24,7 +24,7 @@ Stored = TypeVar("Stored", bound=BaseModel)
 
 class _Marker(BaseModel):
     format_version: int
-    config: dict = {}  # The keys that the last run's config set.
+    config: dict = {}  # The keys that the last run's config set, without secrets.
 
 
 def read_json(kind: type[Stored], path: Path) -> Stored:
@@ -76,14 +76,16 @@ class RunFolder:
         return parse_config(self._marker().config, str(self.root / MARKER)) if exists else None
 
     def set_config(self, config: Config) -> None:
+        """Starts a run with `config`, or refuses one that cannot run as it was written."""
+        beam_options.resolved(config.scale.beam or [])
         last = self.config()
         if last and last.log.timezone != config.log.timezone and self.days():
             raise InputError(
                 f"{self.root}: its days were not cut in {config.log.timezone}; "
                 f'set log.timezone = "{last.log.timezone}" or use a new --root'
             )
-        if config != last:
-            given = config.model_dump(mode="json", exclude_unset=True)
+        given = without_secrets(config.model_dump(mode="json", exclude_unset=True))
+        if last is None or given != self._marker().config:
             marker = _Marker(format_version=FORMAT_VERSION, config=given)
             atomic.write_text(self.root / MARKER, marker.model_dump_json(indent=2))
 
