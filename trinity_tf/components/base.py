@@ -52,6 +52,7 @@ class Lineage(BaseModel):
     parent_model: str | None
     seconds: float
     files: dict[str, int]  # Name → bytes.
+    digests: dict[str, str] = {}  # Name → SHA-256. Earlier releases stored only the sizes.
 
 
 Kind = TypeVar("Kind", bound=Artifact)

@@ -1,6 +1,6 @@
-"""Remaking a finished day's artifact whose files have been cut short or deleted."""
+"""Remaking a finished day's artifact whose files have been changed or deleted."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +8,8 @@ from pathlib import Path
 from trinity_tf import atomic
 from trinity_tf.components.artifacts import Events
 from trinity_tf.components.base import LINEAGE_FILE, Artifact, Context, Lineage
-from trinity_tf.components.runner import Step, is_whole, make
+from trinity_tf.components.integrity import Inspector
+from trinity_tf.components.runner import Step, make
 from trinity_tf.config import Config
 from trinity_tf.errors import InputError
 from trinity_tf.store.folder import RunFolder, read_json
@@ -25,10 +26,11 @@ def repair(
     """Components are deterministic, so running one again as it first ran gives the same files."""
     history, releases = folder.days(), {release.version: release for release in folder.releases()}
     by_output = {step.output.__name__: step for step in steps if step.component.cached}
+    inspector = Inspector(folder.root)
     for position, record in enumerate(history):
         for kind, relative in record.artifacts.items():
             path = folder.root / relative
-            if kind not in by_output or is_whole(path):
+            if kind not in by_output or inspector.is_whole(relative):
                 continue
             step = by_output[kind]
             before = history[position - 1].serving_version if position else None
@@ -57,15 +59,26 @@ def repair(
                     )
                 make(step, context, inputs, path, _same_as(lineage, path))
             note(f"{relative} was damaged, and has been made again.")
+    inspector.save()
 
 
 def _same_as(lineage: Lineage | None, path: Path) -> Callable[[Lineage], None]:
     def check(remade: Lineage) -> None:
-        data = [name for name in remade.files if name.endswith((".parquet", ".npz"))]
-        if lineage and any(remade.files[name] != lineage.files.get(name) for name in data):
+        if lineage is None:
+            return
+        if lineage.digests:
+            is_same = _of_data(remade.digests) == _of_data(lineage.digests)
+        else:
+            is_same = _of_data(remade.files) == _of_data(lineage.files)
+        if not is_same:
             raise InputError(
                 f"{path}: is damaged, and its inputs have changed since, so it cannot be made "
                 "again; restore it from a backup, or run the log into a new folder"
             )
 
     return check
+
+
+def _of_data(by_file: Mapping[str, object]) -> dict[str, object]:
+    """Rows and weights come out the same each time. Curves hold the time, and sketches vary."""
+    return {name: fact for name, fact in by_file.items() if name.endswith((".parquet", ".npz"))}

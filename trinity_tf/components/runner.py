@@ -19,8 +19,9 @@ from trinity_tf.components.base import (
     Context,
     Lineage,
 )
+from trinity_tf.components.integrity import digest, is_whole
+from trinity_tf.config import without_secrets
 from trinity_tf.errors import InputError
-from trinity_tf.store.folder import read_json
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def run_steps(
 
 def _run(step: Step, context: Context, inputs: dict[str, Artifact], state: str) -> Artifact:
     given = [(context.relative(a.path), a.model_dump_json()) for a in inputs.values()]
-    key = _digest([state, _code(step.component), _settings(step.component), given])
+    key = _key([state, _code(step.component), _settings(step.component), given])
     path = context.folder.root / "artifacts" / str(context.day) / f"{step.name}-{key}"
     if not (step.component.cached and is_whole(path)):
         make(step, context, inputs, path)
@@ -95,15 +96,16 @@ def make(
         if not isinstance(result, step.output):
             raise InputError(f"{step.name}.run must return {step.output.__name__}, not {result!r}")
         (out / ARTIFACT_FILE).write_text(result.model_dump_json(indent=2), encoding="utf-8")
-        files = (file for file in sorted(out.rglob("*")) if file.is_file())
+        files = {f.relative_to(out).as_posix(): f for f in sorted(out.rglob("*")) if f.is_file()}
         lineage = Lineage(
             component=f"{type(component).__module__}.{step.name}",
             settings=_settings(component),
             inputs={name: context.relative(artifact.path) for name, artifact in inputs.items()},
-            config=context.config.model_dump(mode="json"),
+            config=without_secrets(context.config.model_dump(mode="json")),
             parent_model=context.deployed.model if context.deployed else None,
             seconds=round(time.perf_counter() - started, 3),
-            files={file.relative_to(out).as_posix(): file.stat().st_size for file in files},
+            files={name: file.stat().st_size for name, file in files.items()},
+            digests={name: digest(file) for name, file in files.items()},
         )
         check(lineage)
         (out / LINEAGE_FILE).write_text(lineage.model_dump_json(indent=2), encoding="utf-8")
@@ -117,9 +119,9 @@ def _settings(component: Component) -> dict[str, str]:
 def _state(context: Context) -> str:
     """Everything outside its inputs that a component can see."""
     schema = context.folder.schema
-    return _digest(
+    return _key(
         [
-            context.config.model_dump_json(),
+            without_secrets(context.config.model_dump(mode="json")),
             [record.model_dump_json() for record in context.history],
             context.deployed and context.deployed.model,
             [(p.day, p.source.path, p.source.stamp, p.listed) for p in context.pieces],
@@ -134,12 +136,5 @@ def _code(component: Component) -> str:
     return type(component).__qualname__
 
 
-def is_whole(path: Path) -> bool:
-    with suppress(OSError, InputError):
-        files = read_json(Lineage, path / LINEAGE_FILE).files
-        return all((path / name).stat().st_size == size for name, size in files.items())
-    return False
-
-
-def _digest(parts: object) -> str:
+def _key(parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:12]
