@@ -9,6 +9,7 @@ from google.protobuf import text_format
 from trinity_tf.components.artifacts import Schema, Statistics
 from trinity_tf.components.base import Component, Context
 from trinity_tf.components.history import trusted_days
+from trinity_tf.components.identities import identifying_columns
 from trinity_tf.components.tfdv import log_statistics, schema_pb2, tfdv
 from trinity_tf.errors import InputError
 
@@ -48,12 +49,13 @@ def _infer(statistics: Any) -> Any:
     """TFDV's inference, loosened where change is normal: new values, and gaps in attributes."""
     schema = tfdv.infer_schema(statistics, infer_feature_shape=False, max_string_domain_size=0)
     by_name = {feature.path.step[0]: feature for feature in statistics.datasets[0].features}
+    identifying = identifying_columns(statistics)
     for feature in schema.feature:
         found = by_name[feature.name]
         feature.ClearField("domain_info")
         feature.presence.ClearField("min_fraction")
         if found.HasField("string_stats"):
-            if found.string_stats.unique <= 100:
+            if found.string_stats.unique <= 100 and feature.name not in identifying:
                 feature.drift_comparator.infinity_norm.threshold = _DRIFT
         elif feature.type == schema_pb2.FLOAT:
             feature.drift_comparator.jensen_shannon_divergence.threshold = _DRIFT

@@ -10,6 +10,7 @@ import polars as pl
 
 from trinity_tf.components.artifacts import ALL_ROWS, SLICE_PREFIX, Events, Examples, Statistics
 from trinity_tf.components.base import Component, Context
+from trinity_tf.components.identities import anonymise
 from trinity_tf.components.tfdv import statistics_in_memory, statistics_pb2
 from trinity_tf.components.tfdv_beam import statistics_on_beam
 from trinity_tf.features.cells import is_cell
@@ -62,6 +63,7 @@ class StatisticsGen(Component):
         for name, dataset in datasets.items():
             dataset.name = name
         result = statistics_pb2.DatasetFeatureStatisticsList(datasets=datasets.values())
+        anonymise(result)
         (out / "statistics.pb").write_bytes(result.SerializeToString())
         return Statistics(sampled_rows=datasets[ALL_ROWS].num_examples)
 

@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 
 from trinity_tf.backend import silenced
+from trinity_tf.components.identities import anonymise
 from trinity_tf.features.cells import is_cell
 
 with silenced():
@@ -86,4 +87,5 @@ def log_statistics(folder: Path) -> Any:
     features = [feature for feature in overall.features if not is_cell(feature.path.step[0])]
     result = statistics_pb2.DatasetFeatureStatisticsList()
     result.datasets.add(num_examples=overall.num_examples, features=features)
+    anonymise(result)  # Earlier releases stored users' ids.
     return result

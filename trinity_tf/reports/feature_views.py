@@ -7,6 +7,7 @@ from typing import Any
 from tensorflow_metadata.proto.v0 import statistics_pb2
 
 from trinity_tf.components.artifacts import SLICE_PREFIX
+from trinity_tf.components.identities import anonymise
 from trinity_tf.features.cells import WINDOWS, is_cell
 from trinity_tf.logs.columns import is_attribute
 from trinity_tf.reports.pages import number
@@ -67,11 +68,17 @@ def _group(dataset: str, name: str) -> str:
     return {"item": "Item counts", "pair": "User × item counts"}.get(kind, "User recency and dwell")
 
 
-def _views(folder: Path) -> dict[tuple[str, str], FeatureView]:
+def stored_statistics(folder: Path) -> Any:
     stored = (folder / "statistics.pb").read_bytes()
+    statistics = statistics_pb2.DatasetFeatureStatisticsList.FromString(stored)
+    anonymise(statistics)  # Earlier releases stored users' ids.
+    return statistics
+
+
+def _views(folder: Path) -> dict[tuple[str, str], FeatureView]:
     return {
         (dataset.name, feature.path.step[0]): _view(feature, dataset.num_examples)
-        for dataset in statistics_pb2.DatasetFeatureStatisticsList.FromString(stored).datasets
+        for dataset in stored_statistics(folder).datasets
         for feature in dataset.features
     }
 

@@ -7,6 +7,8 @@ from typing import Any
 import jinja2
 
 from trinity_tf import atomic
+from trinity_tf.config import without_secrets
+from trinity_tf.reports.redaction import without_ids
 
 
 def write_page(template: str, target: Path, **values: Any) -> None:
@@ -32,4 +34,6 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters["number"] = number
+    environment.filters["without_ids"] = without_ids
+    environment.filters["without_secrets"] = without_secrets
     return environment

@@ -3,10 +3,13 @@
 from pathlib import Path
 from typing import TypeVar
 
+from trinity_tf import atomic
 from trinity_tf.components import artifacts
 from trinity_tf.components.base import LINEAGE_FILE, Artifact, Lineage
-from trinity_tf.reports.feature_views import feature_groups
+from trinity_tf.components.identities import identifying_columns
+from trinity_tf.reports.feature_views import feature_groups, stored_statistics
 from trinity_tf.reports.pages import write_page
+from trinity_tf.reports.redaction import schema_without_ids
 from trinity_tf.store.exploration import Snapshot
 from trinity_tf.store.folder import RunFolder, read_json
 from trinity_tf.store.records import DayRecord
@@ -15,11 +18,13 @@ from trinity_tf.store.status import staleness
 Kind = TypeVar("Kind", bound=Artifact)
 
 _CHART_DAYS = 90
+_EDITION = ".edition-2"  # A site without this file may show ids and secrets, and is written anew.
 
 
 def refresh_site(folder: RunFolder, *, rebuild: bool = False) -> Path:
     """Writes the pages that are missing or out of date, or all of them. Returns the overview."""
     days, index = folder.days(), folder.reports / "index.html"
+    rebuild = rebuild or not (folder.reports / _EDITION).exists()
     for position, record in enumerate(days):
         page = folder.reports / "days" / f"{record.day}.html"
         if rebuild or _older(page, folder.record_path(record.day)):
@@ -40,6 +45,8 @@ def refresh_site(folder: RunFolder, *, rebuild: bool = False) -> Path:
             warning=staleness(days, releases),
             chart=history_chart(days[-_CHART_DAYS:], releases),
         )
+    if rebuild:
+        atomic.write_text(folder.reports / _EDITION, "")
     return index
 
 
@@ -82,6 +89,12 @@ def _write_day(folder: RunFolder, record: DayRecord, earlier: list[DayRecord], p
         if statistics
         else {},
         schema=schema,
-        schema_text=(schema.path / "schema.pbtxt").read_text(encoding="utf-8") if schema else None,
+        schema_text=_schema_text(schema, statistics) if schema else None,
         lineage=lineage,
     )
+
+
+def _schema_text(schema: artifacts.Schema, statistics: artifacts.Statistics | None) -> str:
+    identifying = identifying_columns(stored_statistics(statistics.path)) if statistics else set()
+    text = (schema.path / "schema.pbtxt").read_text(encoding="utf-8")
+    return schema_without_ids(text, identifying)
