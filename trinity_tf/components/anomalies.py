@@ -9,20 +9,24 @@ from trinity_tf.components.tfdv import anomalies_pb2
 _Info = anomalies_pb2.AnomalyInfo
 _GONE = {_Info.SCHEMA_MISSING_COLUMN, _Info.FEATURE_TYPE_NOT_PRESENT}
 _RANGE = {_Info.FLOAT_TYPE_BIG_FLOAT, _Info.FLOAT_TYPE_SMALL_FLOAT}
-_DRIFT = {_Info.COMPARATOR_L_INFTY_HIGH, _Info.COMPARATOR_JENSEN_SHANNON_DIVERGENCE_HIGH}
+DRIFT = {_Info.COMPARATOR_L_INFTY_HIGH, _Info.COMPARATOR_JENSEN_SHANNON_DIVERGENCE_HIGH}
 
 _MIN_VALUES = 20
 _UNIT_RATIO = 20  # A median duration this many times the usual one is in another unit.
 
 
+def reason_types(info: Any) -> set[int]:
+    return {reason.type for reason in info.reason}
+
+
 def schema_findings(
-    anomalies: Any, schema: Any, today: Any, reference: Any | None, is_users: bool
+    anomalies: Any, schema: Any, today: Any, reference: Any | None
 ) -> Iterator[Finding]:
-    """Any violation of the user's own schema blocks; of an inferred one, only a gross one."""
+    """Only a gross violation of an inferred schema blocks."""
     now, before = _by_name(today), _by_name(reference) if reference else {}
     features = {feature.name: feature for feature in schema.feature}
     for key, info in sorted(anomalies.anomaly_info.items()):
-        name, kinds = info.path.step[0], {reason.type for reason in info.reason}
+        name, kinds = info.path.step[0], reason_types(info)
         message, gross = f"Column {name}: {info.description}", False
         if _Info.SCHEMA_NEW_COLUMN in kinds:
             yield Finding(key=f"new {key}", severity="warning", message=f"Column {name} is new.")
@@ -39,14 +43,11 @@ def schema_findings(
                 f"Column {name} is out of range: it runs from {stats.min:g} to {stats.max:g}, with "
                 f"median {stats.median:g}, and the schema allows {domain.min:g} to {domain.max:g}."
             )
-        elif kinds <= _DRIFT:
+        elif kinds <= DRIFT:
             message = f"The mix of values in {name} drifted. {info.description}"
-        if is_users and not kinds <= _DRIFT:
-            yield Finding(key=f"schema {key}", severity="broken", message=message)
-        else:
-            yield Finding(
-                key=f"schema {key}", severity="lasting" if gross else "warning", message=message
-            )
+        yield Finding(
+            key=f"schema {key}", severity="lasting" if gross else "warning", message=message
+        )
     yield from _unit_change(now.get("duration_s"), before.get("duration_s"))
 
 

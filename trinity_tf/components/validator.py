@@ -3,7 +3,9 @@
 import datetime as dt
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
+from trinity_tf.components import own_schema
 from trinity_tf.components.anomalies import schema_findings
 from trinity_tf.components.artifacts import (
     Evaluation,
@@ -18,6 +20,7 @@ from trinity_tf.components.artifacts import (
 )
 from trinity_tf.components.base import Component, Context, Verdict
 from trinity_tf.components.history import normal_days
+from trinity_tf.components.identities import identifying_columns
 from trinity_tf.components.schema_gen import reference_statistics
 from trinity_tf.components.tfdv import log_statistics, tfdv
 from trinity_tf.evaluation.labels import COLLAPSE, click_floods, ranking_collapses, rate_jumps
@@ -57,7 +60,7 @@ class ExampleValidator(Component):
             *_faults(events, context.config.validation.max_fault_share),
             *_lost_labels(monitoring, baseline),
             *_leaks(context, examples),
-            *_tfdv_findings(context, out, statistics, schema),
+            *_tfdv_findings(context, out, events, statistics, schema),
         ]
         if context.config.gate.mode == "default":
             findings += _label_findings(context, monitoring, baseline, days)
@@ -119,18 +122,37 @@ def _leaks(context: Context, examples: Examples) -> Iterator[Finding]:
 
 
 def _tfdv_findings(
-    context: Context, out: Path, statistics: Statistics, schema: Schema
+    context: Context, out: Path, events: Events, statistics: Statistics, schema: Schema
 ) -> list[Finding]:
     reference = reference_statistics(context)
     today = log_statistics(statistics.path)
     before = log_statistics(reference[1].path) if reference else None
     expected = tfdv.load_schema_text(str(schema.path / "schema.pbtxt"))
     anomalies = tfdv.validate_statistics(today, expected, previous_statistics=before)
+    _drop_ignored(anomalies, context)
+    if schema.inferred_from:
+        findings = list(schema_findings(anomalies, expected, today, before))
+    else:
+        rows_before = context.past(Events)[reference[0]].rows if reference else None
+        violations = own_schema.violations(
+            events, expected, rows_before, identifying_columns(today)
+        )
+        _drop_ignored(violations, context)
+        own_schema.keep_only_warnings(anomalies)
+        findings = [
+            *own_schema.violation_findings(violations),
+            *schema_findings(anomalies, expected, today, before),
+        ]
+        anomalies.MergeFrom(violations)
     tfdv.write_anomalies_text(anomalies, str(out / "anomalies.pbtxt"))
+    return findings
+
+
+def _drop_ignored(anomalies: Any, context: Context) -> None:
+    """An attribute in `log.ignore` is absent on purpose."""
     for name in list(anomalies.anomaly_info):
         if is_attribute(name) and not attributes([name], context.config.log):
-            del anomalies.anomaly_info[name]  # Ignored on purpose, not gone.
-    return list(schema_findings(anomalies, expected, today, before, schema.inferred_from is None))
+            del anomalies.anomaly_info[name]
 
 
 def _label_findings(
