@@ -3,6 +3,7 @@
 import datetime as dt
 import multiprocessing
 import os
+import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
@@ -34,10 +35,12 @@ class Log:
 
 
 def real_log(source: Path) -> Log:
-    imported = kuairand.convert(source)
+    with tempfile.TemporaryDirectory() as scratch:
+        imported = kuairand.convert(source, Path(scratch))
+        events = pl.concat(imported.blocks)
     config = Config(**imported.config)
     day = pl.col("timestamp").dt.convert_time_zone(config.log.timezone).dt.date()
-    days = {key[0]: rows for key, rows in imported.events.group_by(day, maintain_order=True)}
+    days = {key[0]: rows for key, rows in events.group_by(day, maintain_order=True)}
     return Log("kuairand", days, config, dt.date(2022, 5, 1))
 
 

@@ -1,19 +1,26 @@
 import datetime as dt
 
+import numpy as np
 import polars as pl
 import pytest
 
 from trinity_tf import InputError
-from trinity_tf.config import LogConfig
-from trinity_tf.importers import ebnerd, kuairand, mind
+from trinity_tf.config import load_config
+from trinity_tf.importers.command import import_log
 from trinity_tf.logs.reader import read_log
 
 KUAIRAND = "user_id,video_id,date,time_ms,is_click,is_like,play_time_ms,duration_ms,tab\n"
 
 
-def as_log(imported, tmp_path):
-    imported.events.write_parquet(tmp_path / "events.parquet")
-    return read_log(tmp_path / "events.parquet", LogConfig(**imported.config["log"]))
+def imported(name, folder):
+    """The log as a run reads it from `folder/log`, and the notes."""
+    out = folder / "log"
+    notes = import_log(name, folder, out)
+    return read_log(out, load_config(None, out).log), notes
+
+
+def days(folder):
+    return sorted(file.stem for file in (folder / "log").iterdir() if file.name != "trinity.toml")
 
 
 def test_kuairand(tmp_path):
@@ -27,10 +34,13 @@ def test_kuairand(tmp_path):
     )
     (tmp_path / "video_features_basic_27k.csv").write_text('video_id,author_id,tag\n10,5,"39,43"\n')
     (tmp_path / "video_features_statistic_27k.csv").write_text("video_id,play_cnt\n10,99\n")
-    imported = kuairand.convert(tmp_path)
-    assert imported.notes == ["Dropped 1 exact duplicate rows."]
-    assert imported.config["log"]["timezone"] == "Asia/Shanghai"
-    log = as_log(imported, tmp_path)
+    log, notes = imported("kuairand", tmp_path)
+    assert notes[:3] == [
+        "Left out these columns of the log: date, is_like.",
+        "Left out the whole month's averages: video_features_statistic_27k.csv.",
+        "Dropped 1 exact duplicate rows.",
+    ]
+    assert days(tmp_path) == ["2022-04-24"]
     names = "item_id", "card_type", "click", "item_length_s", "user_onehot_feat0", "item_second_tag"
     assert log.select(names).rows() == [
         ("11", "other", 0, None, None, None),
@@ -40,10 +50,48 @@ def test_kuairand(tmp_path):
     assert not [name for name in log.columns if "like" in name or "cnt" in name]
 
 
-def test_kuairand_names_a_bad_cell(tmp_path):
-    (tmp_path / "log_standard_x_pure.csv").write_text(KUAIRAND + "1,10,20220425,soon,1,1,6,5,1\n")
-    with pytest.raises(InputError, match="pure.csv: row 2, column time_ms: 'soon'"):
-        kuairand.convert(tmp_path)
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr("trinity_tf.importers.source._BLOCK_BYTES", 500)
+    monkeypatch.setattr("trinity_tf.importers.spill._BATCH_ROWS", 40)
+    monkeypatch.setattr("trinity_tf.importers.kuairand._BLOCK_ROWS", 15)
+
+
+def test_kuairand_streams_parts_sorted_by_user_into_local_days(tmp_path, small_blocks):
+    midnight = 1650816000000  # The start of 2022-04-25 in Shanghai.
+    times = midnight + np.random.default_rng(0).permutation(np.arange(-100, 100)) * 600_000
+    lines = [f"{n // 10},{n},0,{time},1,0,6,5,1\n" for n, time in enumerate(times)]
+    liked = f"0,0,0,{times[0]},1,1,6,5,1\n"  # No exact duplicate, though its event is the same.
+    for part, rows in enumerate([lines[:120], [*lines[100:], liked]]):
+        (tmp_path / f"log_standard_27k_part{part}.csv").write_text(KUAIRAND + "".join(rows))
+    videos = [f"{n},{'1.5' if n == 199 else n},{'x' if n == 199 else n},3\n" for n in range(200)]
+    (tmp_path / "video_features_basic_27k.csv").write_text(
+        "video_id,music_type,video_type,tag\n" + "".join(videos)
+    )
+    notes = import_log("kuairand", tmp_path, tmp_path / "log")
+    assert "Dropped 20 exact duplicate rows." in notes
+    assert days(tmp_path) == ["2022-04-24", "2022-04-25"]
+    before, after = (pl.read_parquet(tmp_path / "log" / f"{d}.parquet") for d in days(tmp_path))
+    assert after["timestamp"].dt.epoch("ms")[0] == midnight
+    log = pl.concat([before, after])
+    assert log["timestamp"].dt.epoch("ms").to_list() == sorted([*times, times[0]])
+    attributes = log.select("item_id", "item_music_type", "item_video_type")
+    assert {*attributes.rows()} == {("199", 1.5, "x"), *((str(n), n, str(n)) for n in range(199))}
+
+
+@pytest.mark.parametrize("time", ["soon", "9999999999999"])
+def test_kuairand_names_a_bad_cell_and_writes_nothing(tmp_path, small_blocks, time):
+    lines = [f"1,10,20220425,{cell},1,1,6,5,1\n" for cell in [*range(50), time]]
+    (tmp_path / "log_standard_x_pure.csv").write_text(KUAIRAND + "".join(lines))
+    with pytest.raises(InputError, match=f"pure.csv: row 52, column time_ms: '{time}'"):
+        imported("kuairand", tmp_path)
+    assert days(tmp_path) == []
+
+
+def test_a_data_set_with_no_rows_is_refused(tmp_path):
+    (tmp_path / "log_standard_x_pure.csv").write_text(KUAIRAND)
+    with pytest.raises(InputError, match="holds no impressions"):
+        imported("kuairand", tmp_path)
 
 
 def test_mind(tmp_path):
@@ -53,7 +101,8 @@ def test_mind(tmp_path):
     (tmp_path / "news.tsv").write_text(
         'N1\tsports\tgolf\t"Unclosed\t\tu\t[]\t[]\nN2\tnews\tus\tA "b\tc\tu\t[]\t[]\n'
     )
-    log = as_log(mind.convert(tmp_path), tmp_path)
+    log, _ = imported("mind", tmp_path)
+    assert days(tmp_path) == ["2019-11-13", "2019-11-14"]
     assert log.select(
         "item_id", "card_type", "click", "request_id", "user_history_length"
     ).rows() == [
@@ -67,7 +116,7 @@ def test_mind(tmp_path):
 def test_mind_names_a_bad_cell(tmp_path):
     (tmp_path / "behaviors.tsv").write_text("1\tU1\t11/14/2019 5:45:02 PM\t\tN1-1 N2-7\n")
     with pytest.raises(InputError, match="behaviors.tsv: row 1, column impressions"):
-        mind.convert(tmp_path)
+        imported("mind", tmp_path)
 
 
 @pytest.mark.parametrize("with_articles", [True, False])
@@ -85,13 +134,34 @@ def test_ebnerd(tmp_path, with_articles):
             "article_ids_clicked": [[11, 11], [12]],
             "read_time": [999.0, 999.0],
             "next_read_time": [30.0, None],
+            "age": [None, 40],
+            "gender": [1, None],
+            "is_subscriber": [True, False],
         }
     ).write_parquet(tmp_path / "train" / "behaviors.parquet")
+    pl.DataFrame(
+        {
+            "user_id": [5],
+            "impression_time_fixed": [[noon + dt.timedelta(days) for days in (-2, -1, 1)]],
+            "read_time_fixed": [[10.0, 20.0, 999.0]],
+        }
+    ).write_parquet(tmp_path / "train" / "history.parquet")
     if with_articles:
         article = {"article_id": 11, "category_str": "sport", "article_type": "x", "premium": True}
         article |= {"published_time": noon - dt.timedelta(hours=3), "total_pageviews": 7}
         pl.DataFrame([article]).write_parquet(tmp_path / "articles.parquet")
-    log = as_log(ebnerd.convert(tmp_path), tmp_path)
+    log, notes = imported("ebnerd", tmp_path)
+    users = log.select("^user_.*$").unique(maintain_order=True)
+    assert users.to_dict(as_series=False) == {
+        "user_id": ["5", "6"],
+        "user_age": [None, 40],
+        "user_gender": ["1", None],
+        "user_is_subscriber": [1, 0],
+        "user_history_length": [2, 0],
+        "user_history_read_s": [15, None],
+    }
+    assert "history.parquet has no unclicked rows" in notes[0]
+    assert notes[1] == "Left out these columns of behaviors.parquet: read_time."
     assert log.select("item_id", "scenario", "click", "duration_s").rows() == [
         ("10", "front-mobile", 0, None),
         ("11", "front-mobile", 1, 30),

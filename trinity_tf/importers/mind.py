@@ -11,7 +11,7 @@ from trinity_tf.logs.timestamps import INSTANT
 _BEHAVIORS = ("impression_id", "user_id", "time", "history", "impressions")
 
 
-def convert(folder: Path) -> Imported:
+def convert(folder: Path, scratch: Path) -> Imported:
     """MIND has one surface and no durations. The card type is the article's category.
 
     The click history has no times, so it cannot enter the counts; its length is an attribute.
@@ -31,7 +31,9 @@ def convert(folder: Path) -> Imported:
         news = pl.concat([read(path, lambda file: _tsv(file, names)) for path in files])
         news = news.unique("item_id", keep="first")
         events = events.join(news, "item_id", "left", maintain_order="left")
-    return Imported(events.sort("timestamp", maintain_order=True), {"log": {}}, notes)
+        notes.append("Left out the articles' titles, abstracts, addresses and entities.")
+    notes.append("The click history has no times, so only its length is kept.")
+    return Imported([events.sort("timestamp", maintain_order=True)], {"log": {}}, notes)
 
 
 def _tsv(path: Path, names: tuple[str, ...]) -> pl.DataFrame:

@@ -1,6 +1,6 @@
 """What the importers share: reading a data set's tables and describing the result."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,12 +9,17 @@ import polars as pl
 
 from trinity_tf.errors import InputError
 
+_BLOCK_BYTES = 2**23
+
 
 @dataclass(frozen=True)
 class Imported:
-    """A converted log, the config that goes with it, and remarks for the user."""
+    """A converted log, the config that goes with it, and remarks for the user.
 
-    events: pl.DataFrame
+    `blocks` are in time order, and can be read once. The notes are complete after that.
+    """
+
+    blocks: Iterable[pl.DataFrame]
     config: dict[str, Any]
     notes: list[str] = field(default_factory=list)
 
@@ -40,6 +45,31 @@ def read(
     if missing := [name for name in needed if name not in table.columns]:
         raise InputError(f"{path}: no column {', '.join(missing)}")
     return table
+
+
+def csv_header(path: Path) -> list[str]:
+    with path.open("rb") as file:
+        return _csv_rows(path, file.readline()).columns
+
+
+def csv_blocks(path: Path, needed: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
+    """A CSV file with a row to a line, as one or more tables of text of a bounded size."""
+    with path.open("rb") as file:
+        header = file.readline()
+        while True:
+            yield _csv_rows(path, header + file.read(_BLOCK_BYTES) + file.readline(), needed)
+            if not file.peek(1):
+                return
+
+
+def _csv_rows(path: Path, text: bytes, needed: Sequence[str] = ()) -> pl.DataFrame:
+    return read(path, lambda _: pl.read_csv(text, infer_schema=False), needed)
+
+
+def left_out(what: str, names: Iterable[str]) -> list[str]:
+    """A note that names what the import passed over, if there is any."""
+    listed = ", ".join(dict.fromkeys(names))
+    return [f"Left out {what}: {listed}."] if listed else []
 
 
 def require(path: Path, raw: pl.Series, valid: pl.Series, rule: str, first_row: int) -> None:
