@@ -66,6 +66,15 @@ def test_an_honest_past_stays(owner, days):
         assert verdicts(rows, value) == {False}
 
 
+def test_a_large_day_is_judged_on_whole_owners(monkeypatch):
+    monkeypatch.setattr("trinity_tf.evaluation.leaks._MAX_ROWS", 1000)
+    monkeypatch.setattr("trinity_tf.evaluation.leaks._ENOUGH_OWNERS", 100)
+    rows = with_past("user_id", days=3, seed=0)
+    assert verdicts(rows, CLICK.mean().over("item_id")) == {True}
+    assert verdicts(rows, CLICK.sum().over("item_id")) == {True}
+    assert verdicts(rows, pl.col("total")) == {False}
+
+
 def test_guests_are_not_one_user():
     is_guest = pl.int_range(pl.len()) % 4 == 0
     rows = make_day(0).with_columns(user_id=pl.when(~is_guest).then("user_id"))

@@ -12,6 +12,7 @@ from trinity_tf.evaluation.metrics import Scored, auc
 _OWNERS = ("user_id", "item_id")
 _MIN_CLASS = 30
 _MAX_ROWS = 100_000
+_ENOUGH_OWNERS = 2000
 _MAX_AUC = 0.97
 _MAX_LEVELS = 20
 _LOG_OF_NO_ACCIDENT = -12  # A chance of 6 in a million.
@@ -36,7 +37,7 @@ def giveaway(rows: pl.DataFrame, name: str, is_numeric: bool) -> str | None:
     if _separates(rows.head(_MAX_ROWS), value.fill_null(value.min() - 1)):
         return "it alone tells clicks from non-clicks"
     for owner in _OWNERS:
-        owned = rows.drop_nulls(owner)  # Guests are not one user.
+        owned = _of_some_owners(rows, owner)
         changes = owned.head(_MAX_ROWS).with_columns(value.diff().over(owner))
         if _separates(changes.filter(~pl.col(owner).is_first_distinct()), value.fill_null(0)):
             return "it changes on the very row that is clicked"
@@ -45,6 +46,13 @@ def giveaway(rows: pl.DataFrame, name: str, is_numeric: bool) -> str | None:
             if _covers_the_clicks(owners) or _follows_the_rate(owners):
                 return "it already seems to include the day's clicks"
     return None
+
+
+def _of_some_owners(rows: pl.DataFrame, owner: str) -> pl.DataFrame:
+    """A large day is thinned by whole owners, so that totals hold. Guests are not one user."""
+    owners = rows[owner].head(_MAX_ROWS).n_unique()
+    one_in = max(min(rows.height // _MAX_ROWS, owners // _ENOUGH_OWNERS), 1)
+    return rows.filter(pl.col(owner).is_not_null(), pl.col(owner).hash() % one_in == 0)
 
 
 def _has_both_classes(rows: pl.DataFrame) -> bool:
