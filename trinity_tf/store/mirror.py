@@ -1,59 +1,71 @@
-"""Copying the serving version to `push.destination`, which may be an object store."""
+"""Copying the serving version to `push.destination`, a folder or an object store."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
-
-import fsspec
+from contextlib import contextmanager, suppress
 
 from trinity_tf.errors import InputError
+from trinity_tf.store.destination import GRAPH, Destination, Files, open_destination, read_export
 from trinity_tf.store.folder import RELEASE_FILE, RunFolder
-
-_GRAPH = "saved_model.pb"
 
 
 def mirror(folder: RunFolder) -> None:
     """Does nothing if the copy is whole, so an upload that failed is finished by the next call.
 
-    An object store cannot rename a folder. TF Serving fails to load a version that has no graph,
-    and tries again later, but it may load one that lacks other files. So the graph goes last.
+    TF Serving takes the highest version without checking it, so a failure must not leave one that
+    is incomplete.
     """
     config, serving = folder.config(), folder.serving()
     if not (config and config.push.destination):
         return
     with _explained(config.push.destination):
-        store, base = fsspec.core.url_to_fs(config.push.destination, use_listings_cache=False)
-        paths = store.ls(base, detail=False) if store.exists(base) else []
-        names = (path.rstrip("/").rpartition("/")[2] for path in paths)
-        there = [int(name) for name in names if name.isdecimal()]
-        if there:
-            _check_ours(store, f"{base}/{max(there)}", folder, max(there))
-        source = folder.models / str(serving and serving.version)
-        target = f"{base}/{source.name}"
-        if not (source / _GRAPH).exists() or store.exists(f"{target}/{_GRAPH}"):
+        destination = open_destination(config.push.destination)
+        version = serving.version if serving else 0
+        is_whole = _inspect(destination, folder, version)
+        destination.remove_stages()
+        export = read_export(folder.models / str(version))
+        if is_whole or GRAPH not in export:
             return
-        files = [
-            file.relative_to(source).as_posix() for file in source.rglob("*") if file.is_file()
-        ]
-        for name in sorted(files, key=lambda name: name == _GRAPH):
-            path = f"{target}/{name}"
-            store.makedirs(path.rpartition("/")[0], exist_ok=True)
-            with store.transaction, store.open(path, "wb") as file:  # Whole on a plain disk too.
-                file.write((source / name).read_bytes())
+        try:
+            destination.put(version, export)
+        except BaseException:
+            with suppress(Exception):  # The store may still be down. The next call tidies up.
+                if not _is_whole(destination.read(version, export), export):
+                    destination.remove(version)
+                destination.remove_stages()
+            raise
 
 
-def _check_ours(store: Any, newest: str, folder: RunFolder, version: int) -> None:
-    """Another run's versions would hide ours from TF Serving, or be taken for them."""
-    serving, own = folder.serving(), folder.models / str(version) / RELEASE_FILE
-    if not serving or version > serving.version:
-        is_ours = False
-    elif own.exists() and store.exists(f"{newest}/{_GRAPH}"):
-        theirs = f"{newest}/{RELEASE_FILE}"
-        is_ours = store.exists(theirs) and store.cat_file(theirs) == own.read_bytes()
-    else:
-        is_ours = True
-    if not is_ours:
-        raise InputError(f"it holds a version {version} from another run folder; choose another")
+def _inspect(destination: Destination, folder: RunFolder, serving: int) -> bool:
+    """Whether the serving version is there, whole. Removes incomplete ones that it would follow.
+
+    Refuses another run's versions, which would hide ours from TF Serving, or be taken for them.
+    """
+    for version in reversed(destination.versions()):
+        export = read_export(folder.models / str(version))
+        if version <= serving and not export:
+            break  # Retention has removed our own, so there is nothing to compare it with.
+        copy = destination.read(version, export)
+        if version > serving or not _is_ours(copy, export):
+            raise InputError(
+                f"it holds a version {version} from another run folder; choose another"
+            )
+        if version == serving:
+            return _is_whole(copy, export)
+        if _is_whole(copy, export):
+            break
+        destination.remove(version)
+    return False
+
+
+def _is_whole(copy: Files, export: Files) -> bool:
+    return all(copy.get(name) == contents for name, contents in export.items())
+
+
+def _is_ours(copy: Files, export: Files) -> bool:
+    """It has our release record, or nothing but our files, which may be cut short."""
+    if copy.get(RELEASE_FILE) == export[RELEASE_FILE]:
+        return True
+    return all(name in export and export[name].startswith(part) for name, part in copy.items())
 
 
 @contextmanager
