@@ -2,17 +2,17 @@
 #
 #   TRINITY_ROOT="$PWD/trinity-demo" docker compose -f serving/compose.yaml up
 #
+# BATCHING is true or false. TF Serving is on 9500 and 9501, as `trinity serve` takes 8500 and 8501.
 # The ports are published on loopback only, as neither service asks for authentication.
 services:
   trinity:
     image: tensorflow/serving:${TF_SERVING_TAG:-2.20.0}
-    command:
-      - --model_config_file=/config/models.config
-      - --enable_batching=${BATCHING:-false}
-      - --batching_parameters_file=${BATCHING:+/config/batching.config}
+    extends:
+      file: batching.yaml
+      service: batching-${BATCHING:-false}
     ports:
-      - 127.0.0.1:8500:8500
-      - 127.0.0.1:8501:8501
+      - 127.0.0.1:${TF_SERVING_PORT:-9500}:8500
+      - 127.0.0.1:${TF_SERVING_REST_PORT:-9501}:8501
     volumes:
       - ${TRINITY_ROOT:?set TRINITY_ROOT to the run folder's absolute path}/models:/models:ro
       - .:/config:ro

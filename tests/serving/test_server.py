@@ -1,3 +1,4 @@
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -63,7 +64,6 @@ def test_the_compose_file_points_at_a_valid_model_config():
     from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
     service = yaml.safe_load((REPO / "serving" / "compose.yaml").read_text())["services"]["trinity"]
-    assert "--model_config_file=/config/models.config" in service["command"]
     assert all(port.startswith("127.0.0.1:") for port in service["ports"])
     config = text_format.Parse(
         (REPO / "serving" / "models.config").read_text(), ModelServerConfig()
@@ -71,3 +71,19 @@ def test_the_compose_file_points_at_a_valid_model_config():
     (model,) = config.model_config_list.config
     assert (model.name, model.base_path) == ("trinity", "/models/trinity")
     assert service["volumes"][0].endswith("/models:/models:ro")
+
+
+@pytest.mark.parametrize("batching", ["", "false", "true"])
+def test_compose_gives_batching_flags_together_and_leaves_our_ports_free(batching):
+    text = (REPO / "serving" / "compose.yaml").read_text()
+    values = {"BATCHING": batching}
+    text = re.sub(r"\$\{(\w+):-([^}]*)}", lambda found: values.get(found[1]) or found[2], text)
+    service = yaml.safe_load(text)["services"]["trinity"]
+    base = yaml.safe_load((REPO / "serving" / service["extends"]["file"]).read_text())
+    flags = ["--enable_batching=true", "--batching_parameters_file=/config/batching.config"]
+    assert base["services"][service["extends"]["service"]]["command"] == [
+        "--model_config_file=/config/models.config",
+        *(flags if batching == "true" else []),
+    ]
+    published = {int(port.split(":")[1]) for port in service["ports"]}
+    assert published.isdisjoint({Server.port, Server.rest_port})
