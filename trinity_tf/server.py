@@ -18,8 +18,9 @@ from trinity_tf.online import ranking_pb2_grpc
 from trinity_tf.online.grpc_api import SERVICE_NAME, RankingServicer
 from trinity_tf.online.scorers import LocalScorer, RemoteScorer, Scorer
 from trinity_tf.online.upkeep import open_service, start_upkeep
-from trinity_tf.serving import grpc_api, listeners
+from trinity_tf.serving import grpc_api, listeners, sizing
 from trinity_tf.serving.access import Access
+from trinity_tf.serving.limits import MemoryBudget
 from trinity_tf.serving.manager import ModelManager
 from trinity_tf.serving.metrics import Metrics
 from trinity_tf.serving.rest_api import RestApi
@@ -68,8 +69,10 @@ class Server:
             self.ranking = open_service(self.folder, scorer, config, self.state, self.seed, stack)
 
             workers, metrics = stack.enter_context(ThreadPoolExecutor(_WORKERS)), Metrics()
-            server = listeners.grpc_server(workers, self.access, metrics)
-            names = [SERVICE_NAME, *grpc_api.add_services(server, manager)]
+            budget = MemoryBudget()
+            sizing.compile_scans()
+            server = listeners.grpc_server(workers, self.access, metrics, budget)
+            names = [SERVICE_NAME, *grpc_api.add_services(server, manager, budget)]
             ranking_pb2_grpc.add_RankingServicer_to_server(
                 RankingServicer(self.ranking, metrics), server
             )
@@ -82,7 +85,7 @@ class Server:
             )
             server.start()
             stack.callback(lambda: server.stop(listeners.GRACE_SECONDS).wait())
-            rest = RestApi(manager, workers, self.access, metrics)
+            rest = RestApi(manager, workers, self.access, metrics, budget)
             listeners.start_rest(rest.application(), rest_socket, tls, stack)
             self._running = stack.pop_all()
         return self

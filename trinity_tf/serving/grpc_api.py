@@ -7,6 +7,7 @@ from typing import Any
 import grpc
 
 from trinity_tf.serving import protocol
+from trinity_tf.serving.limits import MemoryBudget, Reservation
 from trinity_tf.serving.manager import ModelManager
 from trinity_tf.serving.protocol import ServingError, get_model_metadata_pb2, predict_pb2
 from trinity_tf.serving.servable import DEFAULT_SIGNATURE
@@ -19,16 +20,17 @@ def _refusals(context: grpc.ServicerContext) -> Iterator[None]:
     try:
         yield
     except ServingError as error:
-        context.abort(error.code, str(error)[:2000])  # Longer details overflow gRPC's metadata.
+        context.abort(error.code, str(error))
 
 
 class PredictionService(protocol.prediction_service_pb2_grpc.PredictionServiceServicer):
-    def __init__(self, manager: ModelManager) -> None:
-        self._manager = manager
+    def __init__(self, manager: ModelManager, budget: MemoryBudget) -> None:
+        self._manager, self._budget = manager, budget
 
     def Predict(self, request: Any, context: grpc.ServicerContext) -> Any:
-        with _refusals(context):
+        with _refusals(context), Reservation(self._budget) as memory:
             version, servable = self._manager.find(request.model_spec)
+            memory.add(protocol.input_bytes(request))
             signature = request.model_spec.signature_name or DEFAULT_SIGNATURE
             outputs = servable.predict(
                 signature, protocol.read_inputs(request), request.output_filter
@@ -61,10 +63,10 @@ class ModelService(protocol.model_service_pb2_grpc.ModelServiceServicer):
             return self._manager.status(request.model_spec)
 
 
-def add_services(server: grpc.Server, manager: ModelManager) -> list[str]:
+def add_services(server: grpc.Server, manager: ModelManager, budget: MemoryBudget) -> list[str]:
     """Adds both services, and returns their names."""
     prediction, model = protocol.prediction_service_pb2_grpc, protocol.model_service_pb2_grpc
-    prediction.add_PredictionServiceServicer_to_server(PredictionService(manager), server)
+    prediction.add_PredictionServiceServicer_to_server(PredictionService(manager, budget), server)
     model.add_ModelServiceServicer_to_server(ModelService(manager), server)
     return ["tensorflow.serving.PredictionService", "tensorflow.serving.ModelService"]
 

@@ -15,13 +15,16 @@ from aiohttp import web
 from google.protobuf.message import DecodeError
 
 from trinity_tf.errors import InputError
-from trinity_tf.serving import protocol
+from trinity_tf.serving import limits, sizing
 from trinity_tf.serving.access import Access
+from trinity_tf.serving.limits import MemoryBudget, Reservation
 from trinity_tf.serving.metrics import Metrics
+from trinity_tf.serving.refusal import ServingError
 
 GRACE_SECONDS = 5.0
 
 _OPEN_TO_ALL = "/grpc.health.v1.Health/"
+_SMALL_BYTES = 2**17  # A message of this size parses into a few megabytes at most.
 
 
 def address(host: str, port: int) -> str:
@@ -37,20 +40,22 @@ def listen(host: str, port: int, flag: str) -> socket.socket:
         raise InputError(message) from error
 
 
-def grpc_server(workers: ThreadPoolExecutor, access: Access, metrics: Metrics) -> grpc.Server:
+def grpc_server(
+    workers: ThreadPoolExecutor, access: Access, metrics: Metrics, budget: MemoryBudget
+) -> grpc.Server:
     options = [
-        ("grpc.max_receive_message_length", protocol.MAX_REQUEST_BYTES),
+        ("grpc.max_receive_message_length", limits.MAX_REQUEST_BYTES),
         ("grpc.so_reuseport", 0),  # Otherwise a second server would silently share the port.
     ]
-    gate = [_Gatekeeper(access, metrics)]
-    return grpc.server(workers, None, gate, options, maximum_concurrent_rpcs=protocol.MAX_IN_FLIGHT)
+    gate = [_Gatekeeper(access, metrics, budget)]
+    return grpc.server(workers, None, gate, options, maximum_concurrent_rpcs=limits.MAX_IN_FLIGHT)
 
 
 class _Gatekeeper(grpc.ServerInterceptor):
-    """Checks the token, and times each unary call."""
+    """Checks the token and the request's size, and times each unary call."""
 
-    def __init__(self, access: Access, metrics: Metrics) -> None:
-        self._access, self._metrics = access, metrics
+    def __init__(self, access: Access, metrics: Metrics, budget: MemoryBudget) -> None:
+        self._access, self._metrics, self._budget = access, metrics, budget
 
     def intercept_service(self, continuation: Callable, details: Any) -> Any:
         handler = continuation(details)
@@ -68,7 +73,10 @@ class _Gatekeeper(grpc.ServerInterceptor):
                     context.abort(
                         grpc.StatusCode.UNAUTHENTICATED, "a valid bearer token is required"
                     )
-                response = handler.unary_unary(_parsed(handler, data, context), context)
+                with Reservation(self._budget) as memory:
+                    if len(data) > _SMALL_BYTES:
+                        _reserve(memory, handler, data, context)
+                    response = handler.unary_unary(_parsed(handler, data, context), context)
                 code = grpc.StatusCode.OK
                 return response
             finally:
@@ -78,6 +86,18 @@ class _Gatekeeper(grpc.ServerInterceptor):
                 )
 
         return grpc.unary_unary_rpc_method_handler(answer, None, handler.response_serializer)
+
+
+def _reserve(memory: Reservation, handler: Any, data: bytes, context: Any) -> None:
+    """Refuses a message that would take too much memory once parsed."""
+    values = sizing.message_values(data, handler.request_deserializer(b"").DESCRIPTOR)
+    if values > limits.MAX_VALUES:
+        message = f"the request has more than {limits.MAX_VALUES:,} values"
+        context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, message)
+    try:
+        memory.add(2 * len(data) + values * limits.WIRE_VALUE_BYTES)  # As sent, and as parsed.
+    except ServingError as error:
+        context.abort(error.code, str(error))
 
 
 def _parsed(handler: Any, data: bytes, context: Any) -> Any:

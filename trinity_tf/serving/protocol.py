@@ -1,13 +1,13 @@
-"""TF Serving's messages, its errors, and tensors to and from the wire."""
+"""TF Serving's messages, and tensors to and from the wire."""
 
-import math
 from typing import Any
 
-import grpc
 import numpy as np
 from numpy.typing import NDArray
 
 from trinity_tf.backend import silenced, tf
+from trinity_tf.serving import limits
+from trinity_tf.serving.refusal import ServingError
 from trinity_tf.serving.requests import Inputs
 from trinity_tf.store.folder import MODEL_NAME
 
@@ -23,6 +23,7 @@ with silenced():
     )
 
 __all__ = [
+    "ServingError",
     "get_model_metadata_pb2",
     "get_model_status_pb2",
     "model_pb2",
@@ -32,30 +33,51 @@ __all__ = [
     "prediction_service_pb2_grpc",
 ]
 
-MAX_REQUEST_BYTES = 64 * 2**20
-MAX_ROWS = 20_000  # Rows, or users × candidates.
-MAX_IN_FLIGHT = 256  # For each of gRPC and REST.
-
-_MAX_VALUES = MAX_REQUEST_BYTES // 4
+_FLOAT, _STRING = tf.float32.as_datatype_enum, tf.string.as_datatype_enum
+_MAX_DIMENSIONS = 8
+_MAX_INPUTS = 64
 
 
-class ServingError(Exception):
-    """A refusal, with the gRPC status that TF Serving gives for it."""
+def input_bytes(request: Any) -> int:
+    """The memory that the request's tensors will take. Refuses those that are past the limits.
 
-    def __init__(
-        self, message: str, code: grpc.StatusCode = grpc.StatusCode.INVALID_ARGUMENT
-    ) -> None:
-        super().__init__(message)
-        self.code = code
+    A short list of values fills its shape by repeating the last, so a small message can be huge.
+    """
+    if len(request.inputs) > _MAX_INPUTS:
+        raise ServingError(f"the request has more than {_MAX_INPUTS} inputs")
+    numbers = texts = repeated_bytes = 0
+    for name, tensor in request.inputs.items():
+        size = _size(name, tensor)
+        if tensor.dtype == _FLOAT:
+            numbers += size
+        elif tensor.dtype == _STRING:
+            sent = tensor.string_val
+            texts += max(size, len(sent))
+            if 0 < len(sent) < size:
+                repeated_bytes += (size - len(sent)) * len(sent[-1])
+        else:
+            raise ServingError(f"input {name} must be float32 or string")
+    if numbers + texts > limits.MAX_VALUES:
+        raise ServingError(f"the inputs have more than {limits.MAX_VALUES:,} values")
+    if texts > limits.MAX_TEXT_VALUES:
+        raise ServingError(f"the inputs have more than {limits.MAX_TEXT_VALUES:,} text values")
+    if repeated_bytes > limits.MAX_REQUEST_BYTES:
+        raise ServingError(f"the inputs repeat over {limits.MAX_REQUEST_BYTES:,} bytes of text")
+    return numbers * limits.WIRE_VALUE_BYTES + texts * limits.TEXT_VALUE_BYTES + repeated_bytes
+
+
+def _size(name: str, tensor: Any) -> int:
+    dimensions, size = tensor.tensor_shape.dim, 1
+    if len(dimensions) > _MAX_DIMENSIONS:
+        raise ServingError(f"input {name} has more than {_MAX_DIMENSIONS} dimensions")
+    for dimension in dimensions:
+        if dimension.size < 0:
+            raise ServingError("tensor parsing error: a dimension is negative")
+        size *= dimension.size or 1
+    return size
 
 
 def read_inputs(request: Any) -> Inputs:
-    shapes = [[d.size for d in tensor.tensor_shape.dim] for tensor in request.inputs.values()]
-    if any(size < 0 for shape in shapes for size in shape):
-        raise ServingError("tensor parsing error: a dimension is negative")
-    # A short list of values is repeated to fill the shape, so a small message can be huge.
-    if sum(math.prod(max(size, 1) for size in shape) for shape in shapes) > _MAX_VALUES:
-        raise ServingError(f"the inputs have more than {_MAX_VALUES:,} values")
     return {name: from_proto(name, tensor) for name, tensor in request.inputs.items()}
 
 
@@ -72,10 +94,10 @@ def fill_proto(tensor: Any, array: NDArray[Any]) -> None:
         tensor.tensor_shape.dim.add(size=size)
     values = array.ravel().tolist()
     if array.dtype == np.float32:
-        tensor.dtype = tf.float32.as_datatype_enum
+        tensor.dtype = _FLOAT
         tensor.float_val.extend(values)
     else:
-        tensor.dtype = tf.string.as_datatype_enum
+        tensor.dtype = _STRING
         tensor.string_val.extend(v.encode() if isinstance(v, str) else v for v in values)
 
 

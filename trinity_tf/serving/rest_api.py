@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -11,8 +12,9 @@ from aiohttp import web
 from google.protobuf import json_format
 from prometheus_client import generate_latest
 
-from trinity_tf.serving import protocol, rest_json
+from trinity_tf.serving import limits, protocol, rest_json
 from trinity_tf.serving.access import Access
+from trinity_tf.serving.limits import MemoryBudget, Reservation
 from trinity_tf.serving.manager import ModelManager
 from trinity_tf.serving.metrics import Metrics
 from trinity_tf.serving.protocol import ServingError
@@ -31,16 +33,22 @@ _HTTP_STATUS = {
 
 class RestApi:
     def __init__(
-        self, manager: ModelManager, workers: ThreadPoolExecutor, access: Access, metrics: Metrics
+        self,
+        manager: ModelManager,
+        workers: ThreadPoolExecutor,
+        access: Access,
+        metrics: Metrics,
+        budget: MemoryBudget,
     ) -> None:
         self._manager = manager
         self._workers = workers
         self._access = access
         self._metrics = metrics
+        self._budget = budget
         self._in_flight = 0
 
     def application(self) -> web.Application:
-        app = web.Application(client_max_size=protocol.MAX_REQUEST_BYTES)
+        app = web.Application()
         app.router.add_route("*", "/{path:.*}", self._handle)
         return app
 
@@ -57,11 +65,12 @@ class RestApi:
                 raise ServingError(
                     "a valid bearer token is required", grpc.StatusCode.UNAUTHENTICATED
                 )
-            if self._in_flight > protocol.MAX_IN_FLIGHT:
-                message = f"more than {protocol.MAX_IN_FLIGHT} requests are in flight"
+            if self._in_flight > limits.MAX_IN_FLIGHT:
+                message = f"more than {limits.MAX_IN_FLIGHT} requests are in flight"
                 raise ServingError(message, grpc.StatusCode.RESOURCE_EXHAUSTED)
             return await self._answer(request)
         except ServingError as error:
+            traceback.clear_frames(error.__traceback__)  # They hold the body, in a reference cycle.
             return web.json_response(
                 {"error": str(error)}, status=_HTTP_STATUS.get(error.code, 400)
             )
@@ -91,8 +100,33 @@ class RestApi:
             described = {"name": spec.name, "signature_name": "", "version": str(version)}
             metadata = {"signature_def": {"signature_def": signatures}}
             return web.json_response({"model_spec": described, "metadata": metadata})
-        work = self._workers.submit(rest_json.predict, servable, await request.read())
-        return web.Response(body=await asyncio.wrap_future(work), content_type="application/json")
+        with Reservation(self._budget) as memory:
+            body = await _read_body(request, memory)
+            work = self._workers.submit(rest_json.predict, servable, body, memory)
+            answer = await asyncio.wrap_future(work)
+        return web.Response(body=answer, content_type="application/json")
+
+
+async def _read_body(request: web.Request, memory: Reservation) -> bytearray:
+    """A piece at a time, so that a compressed body is refused as soon as it passes the limit."""
+    body = bytearray()
+    _check_length(request.content_length or 0)
+    try:
+        async with asyncio.timeout(limits.MAX_BODY_SECONDS):
+            async for piece in request.content.iter_any():
+                _check_length(len(body) + len(piece))
+                memory.add(len(piece))
+                body += piece
+    except TimeoutError as error:
+        raise ServingError(f"the body took over {limits.MAX_BODY_SECONDS} s to arrive") from error
+    except web.RequestPayloadError as error:
+        raise ServingError(f"the body cannot be read: {error}") from error
+    return body
+
+
+def _check_length(size: int) -> None:
+    if size > limits.MAX_REQUEST_BYTES:
+        raise web.HTTPRequestEntityTooLarge(limits.MAX_REQUEST_BYTES, size)
 
 
 def _as_json(message: Any) -> dict[str, Any]:

@@ -1,7 +1,5 @@
 """One SavedModel loaded into a session, which is how TF Serving runs it."""
 
-import math
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +8,8 @@ import grpc
 import numpy as np
 
 from trinity_tf.backend import config_pb2, tf
-from trinity_tf.serving.protocol import MAX_ROWS, ServingError
+from trinity_tf.serving.checks import check_inputs
+from trinity_tf.serving.refusal import ServingError
 from trinity_tf.serving.requests import Inputs
 from trinity_tf.serving.warmup import read_warmup
 
@@ -68,15 +67,15 @@ class _Call:
         self._run = session._make_callable_from_options(options)
 
     def __call__(self, inputs: Inputs) -> Inputs:
-        self._check(inputs)
+        self._check_signature(inputs)
+        check_inputs(inputs)
         try:
             results = self._run(*(inputs[name] for name in self._inputs))
         except tf.errors.InvalidArgumentError as error:
-            cause = re.search(r"assertion failed: \[(.*)\]", error.message)
-            raise ServingError(cause[1] if cause else "the inputs' shapes do not agree") from error
+            raise ServingError("the inputs' shapes do not agree") from error
         return dict(zip(self._outputs, results, strict=True))
 
-    def _check(self, inputs: Inputs) -> None:
+    def _check_signature(self, inputs: Inputs) -> None:
         if (sent := inputs.keys()) != (wanted := self._inputs.keys()):
             raise ServingError(
                 f"inputs do not match the signature. Sent extra: {sorted(sent - wanted)}. "
@@ -89,7 +88,3 @@ class _Call:
                     f"input {name} must be {tf.as_dtype(dtype).name} with {rank} dimensions, "
                     f"not {array.dtype} with shape {list(array.shape)}"
                 )
-            # Text of one or two dimensions has a row each; a list of values has one more.
-            per_row = array.shape[:-1] if name.endswith(("counts", "attributes")) else array.shape
-            if max(math.prod(per_row), *per_row) > MAX_ROWS:
-                raise ServingError(f"input {name} has more than {MAX_ROWS:,} rows or candidates")
