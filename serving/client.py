@@ -8,6 +8,7 @@ It works the same against `trinity serve` and stock TF Serving. docs/serving.md 
 
 import argparse
 import json
+import math
 import os
 import sys
 import warnings
@@ -55,6 +56,8 @@ class Client:
                 inputs[f"{side}_{kind}s"] = [*shape, len(names) + 1], flat
         response = self._call("rank", inputs)
         scores = {n: t.float_val for n, t in response.outputs.items() if n != "p_duration"}
+        if any(map(math.isnan, scores["score"][:size])):  # Stock TF Serving's answer to bad values.
+            raise ValueError("counts must be finite and not negative")
         ranked = [
             {"id": item["id"]} | {name: scores[name][position] for name in sorted(scores)}
             for position, item in enumerate(items)
@@ -95,7 +98,9 @@ def main() -> None:
     parser.add_argument("--address", default="127.0.0.1:8500", help="default: %(default)s")
     parser.add_argument("--request", type=Path, help="a JSON file; default: a new user, new items")
     arguments = parser.parse_args()
-    with grpc.insecure_channel(arguments.address) as channel:
+    # A batching server pads its reply to the longest request in the batch, past gRPC's 4 MiB.
+    options = [("grpc.max_receive_message_length", 256 * 2**20)]
+    with grpc.insecure_channel(arguments.address, options) as channel:
         client = Client(channel)
         try:
             if arguments.request:
@@ -106,6 +111,8 @@ def main() -> None:
                 print(json.dumps(item))
         except grpc.RpcError as error:
             sys.exit(f"{arguments.address}: {error.code().name}: {error.details()}")
+        except ValueError as error:
+            sys.exit(f"{arguments.request}: {error}")
 
 
 if __name__ == "__main__":

@@ -1,10 +1,12 @@
 import json
+import shutil
 
 import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
+from tests.serving.batching_server import Graph, batched
 from tests.support import NEW_SCENARIO, artifact
 from trinity_tf.components.artifacts import Examples
 from trinity_tf.components.scoring import load_ranker
@@ -36,21 +38,15 @@ def new(trained):
     return Version(trained, trained.folder.releases()[-1])
 
 
+@pytest.fixture(scope="module")
+def graph(new, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("graph")
+    shutil.copy(new.path / "saved_model.pb", folder)
+    return Graph(folder)
+
+
 def examples(trained, day):
     return artifact(trained, Examples, day).scan().collect().tail(40)
-
-
-def batched(requests):
-    """As TF Serving batches: each tensor is padded with copies of its own first element."""
-    result = {}
-    for name in requests[0]:
-        shape = np.max([request[name].shape[1:] for request in requests], axis=0).astype(int)
-        parts = []
-        for array in (request[name] for request in requests):
-            parts.append(np.full((len(array), *shape), array.flat[0], array.dtype))
-            parts[-1][tuple(map(slice, array.shape))] = array
-        result[name] = np.concatenate(parts)
-    return result
 
 
 def test_the_export_lists_its_cells_and_warms_up_without_ids(new):
@@ -114,7 +110,60 @@ def test_batching_with_padding_changes_no_answer(trained, new):
         ("scenario", lambda x: x[:1], "same size in dimension 0"),
     ],
 )
-def test_the_graph_itself_refuses_bad_values(trained, new, name, change, message):
+def test_bad_values_are_refused(trained, new, name, change, message):
     request = flat_request(new.manifest, examples(trained, 2))
     with pytest.raises(ServingError, match=message):
         new.flat(request | {name: change(request[name])})
+
+
+def test_the_graph_serves_without_the_other_files(trained, new, graph):
+    """A push to an object store relies on this."""
+    rows = examples(trained, 2)
+    served = graph.run("serving_default", flat_request(new.manifest, rows))
+    assert_allclose(served["p_click"], new.ranker.predict(rows)["p_click"], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("signature", "name", "place", "spoilt"),
+    [
+        ("serving_default", "counts", (1, 2), [False, True, False]),
+        ("rank", "item_counts", (0, 1, 2), [[False, True, False]]),
+        ("rank", "user_counts", (0, 2), [[True, True, True]]),
+    ],
+)
+@pytest.mark.parametrize("value", [-1, np.nan, np.inf, -np.inf, 1e38])
+def test_a_bad_count_spoils_only_its_own_row(
+    trained, new, graph, signature, name, place, spoilt, value
+):
+    build = rank_request if signature == "rank" else flat_request
+    good, bad = (build(new.manifest, examples(trained, 2).head(3)) for _ in range(2))
+    bad[name][place] = value
+    theirs, ours = graph.run_batch(signature, [bad, good])
+    spoilt = np.array(spoilt)
+    for output, alone in new.servable.predict(signature, good).items():
+        assert_allclose(ours[output], alone, rtol=1e-5)
+        assert_allclose(theirs[output][~spoilt], alone[~spoilt], rtol=1e-5)
+        assert np.isnan(theirs[output][spoilt]).all()
+    with pytest.raises(ServingError, match=f"{name} must be finite"):
+        new.servable.predict(signature, bad)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "spoilt", "message"),
+    [
+        ("user_count_names", lambda x: x + ",more" * 500, slice(None), "longer than its list"),
+        ("item_attribute_names", lambda x: x + ",a,b", slice(None), "longer than its list"),
+        ("card_type", lambda x: x[:, :4], slice(4, None), "same size in dimension 1"),
+    ],
+)
+def test_lists_of_the_wrong_length_fail_no_other_caller(
+    trained, new, graph, name, change, spoilt, message
+):
+    good, bad = (rank_request(new.manifest, examples(trained, 2).head(size)) for size in (3, 6))
+    bad[name] = change(bad[name])
+    theirs, ours = graph.run_batch("rank", [bad, good])
+    assert_allclose(ours["score"][:, :3], new.servable.predict("rank", good)["score"], rtol=1e-5)
+    assert theirs["score"].shape == (1, 6)
+    assert np.isnan(theirs["score"][0, spoilt]).all()
+    with pytest.raises(ServingError, match=message):
+        new.servable.predict("rank", bad)

@@ -84,7 +84,6 @@ def test_predict_over_grpc(predict):
         ({"inputs": ROWS | {"extra": ["u", "v"]}}, StatusCode.INVALID_ARGUMENT),
         ({"inputs": ROWS | {"user_id": [1, 2]}}, StatusCode.INVALID_ARGUMENT),
         ({"inputs": ROWS | {"user_id": ["u"]}}, StatusCode.INVALID_ARGUMENT),
-        ({"inputs": ROWS | {"counts": [[np.nan, 0.0]] * 2}}, StatusCode.INVALID_ARGUMENT),
     ],
 )
 def test_grpc_error_codes(predict, arguments, code):
@@ -147,12 +146,24 @@ def test_rest_status_metadata_and_describe(rest):
         ("trinity:predict", {"inputs": ROWS, "signature_name": "other"}, 400),
         ("trinity:predict", {"inputs": ROWS | {"user_id": [1, 2]}}, 400),
         ("trinity:predict", {"inputs": ROWS | {"counts": [[1, 2], [3]]}}, 400),
-        ("trinity:predict", {"inputs": ROWS | {"counts": [[-1, 2], [3, 4]]}}, 400),
     ],
 )
 def test_rest_error_codes(rest, path, body, status):
     code, reply = rest(path, body)
     assert (code, list(reply)) == (status, ["error"])
+
+
+@pytest.mark.parametrize("count", [-1.0, np.nan])
+def test_a_bad_count_gets_no_score(request, predict, rest, count):
+    """`trinity serve` refuses the request. TF Serving runs the graph, which gives NaN."""
+    inputs = ROWS | {"counts": [[4.0, 9.0], [count, 0.0]]}
+    if request.node.callspec.params["addresses"] == "stock":
+        assert np.isnan(predict(inputs).outputs["score"].float_val).tolist() == [False, True]
+        return
+    with pytest.raises(grpc.RpcError, match="finite and not negative") as error:
+        predict(inputs)
+    assert error.value.code() == StatusCode.INVALID_ARGUMENT
+    assert rest("trinity:predict", {"inputs": inputs})[0] == 400
 
 
 def test_the_example_client(channel):

@@ -1,4 +1,8 @@
-"""The SavedModel: raw values in, with the vocabularies and bins inside."""
+"""The SavedModel: raw values in, with the vocabularies and bins inside.
+
+Under TF Serving's batching an error fails every caller in the batch, so a row with bad values is
+answered with NaN instead.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -11,6 +15,7 @@ from trinity_tf.logs.columns import DEFAULT_CARD_TYPE
 from trinity_tf.models.encoder import SideValues
 from trinity_tf.models.manifest import MANIFEST_FILE, Manifest
 from trinity_tf.models.ranker import Ranker
+from trinity_tf.models.signatures import BY_CANDIDATE, MAX_COUNT
 from trinity_tf.models.spec import Side
 
 # What Polars reads as a finite number in training. Any other text is an absent value there too.
@@ -49,13 +54,16 @@ class _Names(tf.Module):
         self.width, self.absent = len(names), absent
         self.table = _table(names, 0, len(names))
 
-    def __call__(self, names: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
-        """names [batch], values [batch, sent] or [batch, candidate, sent] → [batch, ..., width]."""
+    def __call__(self, names: tf.Tensor, values: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """names [batch], values [batch, sent] or [batch, candidate, sent] → [rows, width].
+
+        Also returns whether each name has a value, [batch].
+        """
         distinct, which = tf.unique(names)
         split = tf.raw_ops.StringSplit(input=distinct, delimiter=",", skip_empty=False)
         row, column = tf.unstack(tf.cast(split.indices, tf.int32), axis=1)
         sent, width = tf.shape(values)[-1], self.width + 1
-        _require(tf.reduce_all(column < sent), "a list of names is longer than its list of values")
+        last = tf.math.unsorted_segment_max(column, row, tf.size(distinct))
         position = self.table.lookup(tf.strings.strip(split.values))
         source = tf.math.unsorted_segment_min(
             column, row * width + position, tf.size(distinct) * width
@@ -64,7 +72,8 @@ class _Names(tf.Module):
         padding = [[0, 0]] * (values.shape.rank - 1) + [[0, 1]]
         padded = tf.pad(values, padding, constant_values=self.absent)
         aligned = tf.gather(padded, source, axis=values.shape.rank - 1, batch_dims=1)
-        return tf.reshape(aligned, [tf.reduce_prod(tf.shape(values)[:-1]), self.width])
+        aligned = tf.reshape(aligned, [tf.reduce_prod(tf.shape(values)[:-1]), self.width])
+        return aligned, tf.gather(last, which) < sent
 
 
 class _SideReader(tf.Module):
@@ -82,24 +91,31 @@ class _SideReader(tf.Module):
         self.prefixes = np.array([f"{field} " for field in range(len(side.categorical))])
         self.tokens = _table([f"{field} {value}" for field, value in side.tokens], 1, 0)
 
-    def __call__(self, ids: tf.Tensor, inputs: dict[str, tf.Tensor], prefix: str) -> SideValues:
+    def __call__(
+        self, ids: tf.Tensor, inputs: dict[str, tf.Tensor], prefix: str
+    ) -> tuple[SideValues, tf.Tensor]:
+        """Also returns which rows can be scored, in the shape of `ids`."""
         counts = inputs[f"{prefix}counts"]
-        _require(
-            tf.reduce_all((counts >= 0) & (counts < 1e30)),
-            f"{prefix}counts must be finite and not negative",
+        in_range = (counts >= 0) & (counts < MAX_COUNT)
+        counts, has_counts = self.counts(inputs[f"{prefix}count_names"], counts)
+        text, has_text = self.attributes(
+            inputs[f"{prefix}attribute_names"], inputs[f"{prefix}attributes"]
         )
-        counts = self.counts(inputs[f"{prefix}count_names"], counts)
-        text = self.attributes(inputs[f"{prefix}attribute_names"], inputs[f"{prefix}attributes"])
+        complete = has_counts & has_text
+        if ids.shape.rank == 2:
+            complete = tf.expand_dims(complete, 1)
+        valid = complete & tf.reduce_all(in_range, axis=-1)
         text = tf.strings.strip(text)
         values = tf.concat([tf.reshape(ids, [-1, 1]), tf.gather(text, self.categorical, axis=1)], 1)
         numbers = tf.gather(text, self.numeric, axis=1)
         numbers = tf.where(tf.strings.regex_full_match(numbers, _NUMBER), numbers, "nan")
         tokens = self.tokens.lookup(tf.constant(self.prefixes) + values)
-        return SideValues(
+        side = SideValues(
             counts,
             tf.ensure_shape(tokens, [None, len(self.prefixes)]),
             tf.ensure_shape(tf.strings.to_number(numbers), [None, len(self.numeric)]),
         )
+        return side, valid
 
 
 class _Module(tf.Module):
@@ -134,26 +150,33 @@ class _Module(tf.Module):
         }
 
     def _flat(self, **inputs: tf.Tensor) -> dict[str, tf.Tensor]:
-        inputs = _same_size(inputs, 0)
-        user = self.user(inputs["user_id"], inputs, "")
-        item = self.item(inputs["item_id"], inputs, "")
-        return self.score(user, item, self.scenarios.lookup(inputs["scenario"]), self._card(inputs))
+        inputs = _same_rows(inputs)
+        user, valid_user = self.user(inputs["user_id"], inputs, "")
+        item, valid_item = self.item(inputs["item_id"], inputs, "")
+        scenario = self.scenarios.lookup(inputs["scenario"])
+        outputs = self.score(user, item, scenario, self._card(inputs))
+        return _nan_unless(valid_user & valid_item, outputs)
 
     def _rank(self, **inputs: tf.Tensor) -> dict[str, tf.Tensor]:
-        inputs = _same_size(inputs, 0)
-        by_candidate = ("item_id", "card_type", "item_counts", "item_attributes")
-        inputs |= _same_size({name: inputs[name] for name in by_candidate}, 1)
-        shape = tf.shape(inputs["item_id"])
-        owner = tf.range(shape[0] * shape[1]) // tf.maximum(shape[1], 1)
-        outputs = self.score(
-            self.user(inputs["user_id"], inputs, "user_"),
-            self.item(inputs["item_id"], inputs, "item_"),
-            tf.gather(self.scenarios.lookup(inputs["scenario"]), owner),
-            self._card(inputs),
-            owner,
-        )
+        inputs = _same_rows(inputs)
+        # If one caller's inputs differ in length, the others' candidates fit in the shortest.
+        lengths = _sizes([inputs[name] for name in BY_CANDIDATE], axis=1)
+        candidates, asked = tf.reduce_min(lengths), lengths[BY_CANDIDATE.index("item_id")]
+        inputs |= {name: inputs[name][:, :candidates] for name in BY_CANDIDATE}
+        users = tf.size(inputs["user_id"])
+        owner = tf.range(users * candidates) // tf.maximum(candidates, 1)
+        user, valid_user = self.user(inputs["user_id"], inputs, "user_")
+        item, valid_item = self.item(inputs["item_id"], inputs, "item_")
+        scenario = tf.gather(self.scenarios.lookup(inputs["scenario"]), owner)
+        outputs = self.score(user, item, scenario, self._card(inputs), owner)
+        outputs = {
+            name: tf.reshape(x, [users, candidates, *x.shape[1:]]) for name, x in outputs.items()
+        }
+        outputs = _nan_unless(tf.expand_dims(valid_user, 1) & valid_item, outputs)
+        cut_off = [[0, 0], [0, asked - candidates], [0, 0]]
         return {
-            name: tf.reshape(x, [shape[0], shape[1], *x.shape[1:]]) for name, x in outputs.items()
+            name: tf.pad(x, cut_off[: x.shape.rank], constant_values=np.nan)
+            for name, x in outputs.items()
         }
 
     def _describe(self, request: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -178,13 +201,28 @@ def _specs(**ranks: int) -> dict[str, tf.TensorSpec]:
     }
 
 
-def _same_size(inputs: dict[str, tf.Tensor], axis: int) -> dict[str, tf.Tensor]:
-    """Without this, a short input would be broadcast silently."""
-    sizes = tf.stack([tf.shape(tensor)[axis] for tensor in inputs.values()])
-    message = f"{', '.join(sorted(inputs))} must have the same size in dimension {axis}"
-    with tf.control_dependencies([_require(tf.reduce_all(sizes == sizes[0]), message)]):
+def _same_rows(inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+    """Without this, a short input would be broadcast silently.
+
+    It cannot fail a batch: TF Serving refuses such a request before it joins one.
+    """
+    sizes = _sizes(list(inputs.values()), axis=0)
+    message = f"{', '.join(sorted(inputs))} must have the same size in dimension 0"
+    check = tf.raw_ops.Assert(condition=tf.reduce_all(sizes == sizes[0]), data=[message])
+    with tf.control_dependencies([check]):
         return {name: tf.identity(tensor) for name, tensor in inputs.items()}
 
 
-def _require(condition: tf.Tensor, message: str) -> tf.Operation:
-    return tf.raw_ops.Assert(condition=condition, data=[message])
+def _sizes(tensors: list[tf.Tensor], axis: int) -> tf.Tensor:
+    """Each tensor's size along `axis`, with one gather, as a slice for each is slower."""
+    starts = np.cumsum([0, *(tensor.shape.rank for tensor in tensors[:-1])])
+    return tf.gather(tf.concat([tf.shape(tensor) for tensor in tensors], 0), starts + axis)
+
+
+def _nan_unless(valid: tf.Tensor, outputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+    zero_or_nan = tf.where(valid, 0.0, np.nan)
+    by_class = tf.expand_dims(zero_or_nan, -1)
+    return {
+        name: x + (zero_or_nan if x.shape.rank == valid.shape.rank else by_class)
+        for name, x in outputs.items()
+    }
