@@ -25,7 +25,7 @@ from trinity_tf.serving.requests import Inputs
 
 MAX_AUDIENCE_POOL = 50_000  # The most recently active users are searched.
 
-_AUDIENCE_BATCH = 200
+_AUDIENCE_BATCH = 200  # Within the max_batch_size of serving/batching.config.
 _PRIOR_ITEMS = 20_000
 
 Policy = Callable[[Candidates], Flags]
@@ -84,9 +84,9 @@ class RankingService:
             features = index.features(user_id, scenario, item_ids, details, as_of or time.time_ns())
         features.user_attributes.update(user_attributes)
         version, outputs = self.scorer.predict(
-            "rank", _inputs([user_id], scenario, item_ids, [features])
+            "rank", _rank_inputs(user_id, scenario, item_ids, features)
         )
-        order = np.argsort(-outputs["score"][0, : len(item_ids)], kind="stable")
+        order = np.argsort(-outputs["score"][0], kind="stable")
         outputs = {name: outputs[name][0, order] for name in OUTPUTS if name in outputs}
         ranked_ids = [item_ids[position] for position in order.tolist()]
         counts = (features.satisfied[order], features.impressions[order])
@@ -120,9 +120,9 @@ class RankingService:
                         index.features(user_id, scenario, [item_id], {item_id: details}, now)
                     )
             version, outputs = self.scorer.predict(
-                "rank", _inputs(users, scenario, [item_id], features)
+                "serving_default", _audience_inputs(users, scenario, item_id, features)
             )
-            scores = (outputs[name][:, 0].tolist() for name in ("p_satisfied", "p_click"))
+            scores = (outputs[name].tolist() for name in ("p_satisfied", "p_click"))
             members += zip(users, *scores, strict=True)
         return Audience(version, scenario, heapq.nlargest(top, members, lambda member: member[1]))
 
@@ -188,32 +188,60 @@ def _check_layout(labels: set[tuple[str, str]]) -> None:
         raise LimitError(str(error)) from error
 
 
-def _inputs(
-    users: list[str], scenario: str, item_ids: Sequence[str], features: list[Features]
+def _rank_inputs(
+    user_id: str, scenario: str, item_ids: Sequence[str], features: Features
 ) -> Inputs:
-    def text(values: Sequence) -> np.ndarray:
-        return np.array(values, object)
-
-    def padded(rows: list[np.ndarray], blank: object, dtype: type) -> np.ndarray:
-        table: np.ndarray = np.full(
-            (len(rows), *rows[0].shape[:-1], max(r.shape[-1] for r in rows) + 1), blank, dtype
-        )
-        for target, row in zip(table, rows, strict=True):
-            target[..., : row.shape[-1]] = row
-        return table
-
-    attributes = [text([value or "" for value in f.user_attributes.values()]) for f in features]
+    items = features.items
     return {
-        "user_id": text(users),
-        "scenario": text([scenario] * len(users)),
-        "user_count_names": text([",".join(f.user_cells) for f in features]),
-        "user_counts": padded([f.user_counts for f in features], 0, np.float32),
-        "user_attribute_names": text([",".join(map(escape, f.user_attributes)) for f in features]),
-        "user_attributes": padded(attributes, "", object),
-        "item_id": text([item_ids] * len(users)),
-        "card_type": np.stack([f.items.card_types for f in features]),
-        "item_count_names": text([",".join(f.item_cells) for f in features]),
-        "item_counts": padded([f.item_counts for f in features], 0, np.float32),
-        "item_attribute_names": text([f.items.attribute_names for f in features]),
-        "item_attributes": np.stack([f.items.attributes for f in features]),
+        "user_id": _text([user_id]),
+        "scenario": _text([scenario]),
+        "user_count_names": _text([",".join(features.user_cells)]),
+        "user_counts": _padded([features.user_counts], 0, np.float32),
+        "user_attribute_names": _text([",".join(map(escape, features.user_attributes))]),
+        "user_attributes": _padded([_user_values(features)], "", object),
+        "item_id": _text([item_ids]),
+        "card_type": items.card_types[None],
+        "item_count_names": _text([",".join(features.item_cells)]),
+        "item_counts": _padded([features.item_counts], 0, np.float32),
+        "item_attribute_names": _text([items.attribute_names]),
+        "item_attributes": items.attributes[None],
     }
+
+
+def _audience_inputs(
+    users: list[str], scenario: str, item_id: str, features: list[Features]
+) -> Inputs:
+    """For `serving_default`, a row for each user.
+
+    Sent to `rank`, a batching server would pad each user to the candidates of someone's slate.
+    """
+    counts = [np.concatenate([f.user_counts, f.item_counts[0]]) for f in features]
+    names = [[*map(escape, f.user_attributes), f.items.attribute_names] for f in features]
+    attributes = [np.concatenate([_user_values(f), f.items.attributes[0]]) for f in features]
+    return {
+        "user_id": _text(users),
+        "scenario": _text([scenario] * len(users)),
+        "item_id": _text([item_id] * len(users)),
+        "card_type": _text([f.items.card_types[0] for f in features]),
+        "count_names": _text([",".join(f.user_cells + f.item_cells) for f in features]),
+        "counts": _padded(counts, 0, np.float32),
+        "attribute_names": _text([",".join(row) for row in names]),
+        "attributes": _padded(attributes, "", object),
+    }
+
+
+def _user_values(features: Features) -> np.ndarray:
+    return _text([value or "" for value in features.user_attributes.values()])
+
+
+def _text(values: Sequence) -> np.ndarray:
+    return np.array(values, object)
+
+
+def _padded(rows: list[np.ndarray], blank: object, dtype: type) -> np.ndarray:
+    """Stacks lists of values, with a spare one, because TF Serving cannot batch an empty tensor."""
+    width = max(row.shape[-1] for row in rows) + 1
+    table: np.ndarray = np.full((len(rows), *rows[0].shape[:-1], width), blank, dtype)
+    for target, row in zip(table, rows, strict=True):
+        target[..., : row.shape[-1]] = row
+    return table

@@ -1,5 +1,6 @@
-"""Running the `rank` signature, in this process or on a TF Serving."""
+"""Running the model's signatures, in this process or on a TF Serving."""
 
+import math
 from typing import Protocol
 
 import grpc
@@ -7,6 +8,7 @@ import numpy as np
 
 from trinity_tf.errors import UnavailableError
 from trinity_tf.models.manifest import Manifest
+from trinity_tf.models.signatures import BY_CANDIDATE
 from trinity_tf.serving import protocol
 from trinity_tf.serving.manager import ModelManager
 from trinity_tf.serving.requests import Inputs
@@ -15,6 +17,11 @@ from trinity_tf.store.folder import MODEL_NAME
 OUTPUTS = ("score", "p_click", "p_satisfied", "expected_seconds")
 
 _TIMEOUT_S = 2.0
+_ROW_CANDIDATES = 256
+_CHANNEL_OPTIONS = [
+    ("grpc.max_reconnect_backoff_ms", 1000),  # By default the wait grows to two minutes.
+    ("grpc.max_receive_message_length", 256 * 2**20),  # Others' requests can lengthen our reply.
+]
 
 
 class Scorer(Protocol):
@@ -37,13 +44,34 @@ class LocalScorer:
 
 
 class RemoteScorer:
+    """The server may batch, and then pads every row of a batch to the longest."""
+
     def __init__(self, address: str) -> None:
-        # gRPC's default wait between reconnections grows to two minutes.
-        self.channel = grpc.insecure_channel(address, [("grpc.max_reconnect_backoff_ms", 1000)])
+        self.channel = grpc.insecure_channel(address, _CHANNEL_OPTIONS)
         self._address = address
         self._stub = protocol.prediction_service_pb2_grpc.PredictionServiceStub(self.channel)
 
     def predict(self, signature: str, inputs: Inputs) -> tuple[int, Inputs]:
+        if signature == "rank":
+            version, outputs = self._rank(inputs)
+        else:
+            version, outputs = self._call(signature, inputs)
+        if "score" in outputs and np.isnan(outputs["score"]).any():
+            raise UnavailableError(f"the model server at {self._address} gave NaN for a score")
+        return version, outputs
+
+    def _rank(self, inputs: Inputs) -> tuple[int, Inputs]:
+        """Sends a long slate as several short rows, so that no other request is padded to it."""
+        users, candidates = inputs["item_id"].shape
+        rows = math.ceil(candidates / _ROW_CANDIDATES)
+        width = math.ceil(candidates / rows)
+        version, outputs = self._call("rank", _folded(inputs, rows, width) if rows > 1 else inputs)
+        return version, {
+            name: x[:, :width].reshape(users, rows * width, *x.shape[2:])[:, :candidates]
+            for name, x in outputs.items()
+        }
+
+    def _call(self, signature: str, inputs: Inputs) -> tuple[int, Inputs]:
         try:
             response = self._stub.Predict(protocol.predict_request(signature, inputs), _TIMEOUT_S)
         except grpc.RpcError as error:
@@ -55,3 +83,15 @@ class RemoteScorer:
             name: protocol.from_proto(name, tensor) for name, tensor in response.outputs.items()
         }
         return response.model_spec.version.value, outputs
+
+
+def _folded(inputs: Inputs, rows: int, width: int) -> Inputs:
+    """Each user's candidates in `rows` rows of `width`. The last candidate fills what is left."""
+    users, candidates = inputs["item_id"].shape
+    positions = np.minimum(np.arange(rows * width), candidates - 1)
+    return {
+        name: x[:, positions].reshape(users * rows, width, *x.shape[2:])
+        if name in BY_CANDIDATE
+        else x.repeat(rows, axis=0)
+        for name, x in inputs.items()
+    }
