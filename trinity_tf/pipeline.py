@@ -13,13 +13,15 @@ from trinity_tf.components.repair import repair
 from trinity_tf.components.runner import run_steps, wire
 from trinity_tf.config import Config, LogConfig, load_config
 from trinity_tf.errors import InputError
-from trinity_tf.logs.discovery import find_files
+from trinity_tf.logs.discovery import Listing, describe_passed_over, find_files, no_rows
+from trinity_tf.logs.reader import describe_reading
 from trinity_tf.reports.site import refresh_site
 from trinity_tf.store.folder import RunFolder
 from trinity_tf.store.inbox import Inbox, Piece
 from trinity_tf.store.mirror import mirror
 from trinity_tf.store.records import DayRecord, ScenarioResult
 from trinity_tf.store.retention import prune
+from trinity_tf.store.strays import hold_strays
 
 _MAX_GAP_DAYS = 31  # Empty days are recorded, unless a stray timestamp opens a gap of years.
 
@@ -117,17 +119,19 @@ class Pipeline:
         return not cluster.is_chief()
 
     def _run(self, until: dt.date | str | None, listener: Listener) -> list[DayRecord]:
-        folder, files = self.folder, find_files(self.data)
+        folder, listing = self.folder, find_files(self.data)
         last = as_date(until, "until") if until else last_complete_day(self.config.log)
         with folder.locked():
             folder.set_config(self.config)
             mirror(folder)
             history = folder.days()
-            pieces, done = self._receive(files, listener, is_first=not history), len(history)
-            days = _days_to_do([piece.day for piece in pieces if piece.day <= last], history)
+            pieces, done = self._receive(listing, listener, is_first=not history), len(history)
+            complete = [piece for piece in pieces if piece.day <= last]
+            strays = hold_strays(complete, history, insisted_on=last if until else None)
+            days = _days_to_do([p.day for p in complete if p.day not in strays], history)
             listener.planned(days)
             if days and history:
-                repair(wire(self.components), folder, self.config, files, listener.noted)
+                repair(wire(self.components), folder, self.config, listing.files, listener.noted)
             try:
                 for day in days:
                     has_rows = any(piece.day == day for piece in pieces)
@@ -136,7 +140,7 @@ class Pipeline:
                     folder.commit(history[-1])
                     for piece in due:
                         pieces.remove(piece)
-                        piece.file.unlink()
+                        piece.remove()
                     listener.finished(history[-1])
                     mirror(folder)
                     history = self._prune(history)
@@ -146,18 +150,34 @@ class Pipeline:
                     refresh_site(folder)
         if pieces and history and pieces[0].day <= history[-1].day:
             listener.noted("Any new rows of days already processed will join the next day.")
+        if strays:
+            listener.noted(
+                f"Rows dated {min(strays)}{' and later' if len(strays) > 1 else ''} look misdated "
+                f"({sum(strays.values()):,} in all), and wait until the log reaches them. "
+                f"If they are right, run with --until {max(strays)}."
+            )
         if pieces and not until and pieces[-1].day > last:
             listener.noted(f"Rows after {last} wait until their day is complete.")
         return history[done:]
 
-    def _receive(self, files: list[Path], listener: Listener, is_first: bool) -> list[Piece]:
-        inbox = Inbox(self.folder.root, self.config.log)
+    def _receive(self, listing: Listing, listener: Listener, is_first: bool) -> list[Piece]:
+        inbox, files = Inbox(self.folder.root, self.config.log), listing.files
         received = inbox.receive(files, lambda path: listener.working(f"reading {path.name}"))
+        inbox.discard(files, received, listing.is_superseded)
         pieces = inbox.pieces(files)
+        passed_over = dict(listing.passed_over)
+        for source in received:
+            passed_over |= source.passed_over
+        if is_first and not pieces:
+            raise no_rows(self.data, passed_over)
         # A log with no sound row at all needs a config, not every one of its days blocked.
         if is_first and all(piece.source.fault_throughout for piece in pieces):
-            no_rows = f"{self.data}: the log has no rows"
-            raise InputError(pieces[0].source.fault_throughout if pieces else no_rows)
+            raise InputError(pieces[0].source.fault_throughout)
+        tables = sum(len(source.digests) for source in received)
+        rows = sum(source.rows for source in received)
+        report = describe_reading(tables, rows, passed_over)
+        for line in report if received else describe_passed_over(passed_over):
+            listener.noted(line)
         if ignored := dict.fromkeys(name for source in received for name in source.ignored_columns):
             listener.noted(f"Ignored columns: {', '.join(ignored)}.")
         return pieces

@@ -30,7 +30,8 @@ def test_the_scheduler_entry_runs_a_day_and_reports_a_blocked_one(root, tmp_path
     }
     command = re.sub("|".join(paths), lambda match: str(paths[match[0]]), command)
     mail = subprocess.run(command, shell=True, capture_output=True, text=True).stdout
-    blocked, judged, serving, _ = mail.splitlines()
+    read, blocked, judged, serving, _ = mail.splitlines()
+    assert read == "Read 6,000 rows from 2 files."
     assert mail == root.with_suffix(".log").read_text()
     assert re.match(r"2024-03-04 +3,000 rows +blocked .*no column click", blocked)
     assert re.match(r"2024-03-05 +3,000 rows .*home: AUC 0\.\d+ COPC \d\.\d+ .*version", judged)
@@ -68,6 +69,7 @@ def test_status_rollback_report_and_predict(root, tmp_path):
 def test_simulate_then_features(tmp_path):
     assert trinity("simulate", "--out", "log", "--rows", 2000, cwd=tmp_path).returncode == 0
     done = trinity("features", "--data", "log", "--out", "f.parquet", cwd=tmp_path)
+    assert done.stdout.startswith("Read 2,000 rows from 12 files.\n")
     assert "true_p_click" in done.stdout
     assert pl.read_parquet(tmp_path / "f.parquet").width == 14 + 120
 

@@ -111,7 +111,7 @@ def test_an_ambiguous_date_needs_a_format(tmp_path):
         ("1752480000,u,i,s,1,-3", "row 4, column duration_s: '-3'"),
         ("1752480000,u,i,s,1,3,1752470000", "row 4, column click_timestamp: is before"),
         ("1752480000,u,i,s,1,3,,x", "row 4: more cells than the header"),
-        ('1752480000,u"x,i,s,1', "row 4: unbalanced quote"),
+        ('1752480000,"u,i,s,1', "row 4: unbalanced quote"),
     ],
 )
 def test_a_bad_cell_is_named(tmp_path, row, message):

@@ -39,7 +39,7 @@ def features(arguments: Namespace) -> None:
 
     check_output(arguments.out)
     config = load_config(arguments.config, arguments.data).log
-    log = read_log(arguments.data, config)
+    log = read_log(arguments.data, config, note=say)
     used = {*columns.STANDARD, *columns.attributes(log.columns, config)}
     if ignored := [name for name in log.columns if name not in used]:
         say(f"Ignored columns, copied as they are: {', '.join(ignored)}.")

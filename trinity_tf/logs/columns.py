@@ -12,6 +12,10 @@ STANDARD = REQUIRED + OPTIONAL
 
 DEFAULT_CARD_TYPE = "default"
 
+# Added to a file's own columns while it is read.
+ROW = "__row"  # The row number that an editor shows.
+SURPLUS = "__surplus"  # A cell beyond the header's last column.
+
 
 def is_attribute(name: str) -> bool:
     return name.startswith(("user_", "item_")) and name not in STANDARD

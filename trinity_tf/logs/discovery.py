@@ -1,61 +1,152 @@
 """Finding the files of a log given as a file, a folder or a glob."""
 
 import glob
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
-from typing import Literal
 
 import polars as pl
 
+from trinity_tf.config import CONFIG_NAME
 from trinity_tf.errors import InputError
+from trinity_tf.logs.formats import named_format, reason_to_pass_over
+from trinity_tf.logs.table_formats import Table, table_at
 from trinity_tf.store import MARKER
-
-Format = Literal["delimited", "jsonl", "parquet"]
 
 # Parquet metadata on what `features`, `predict` and `replay` write. These files repeat the log's
 # rows, so one saved into the log's folder would otherwise count every impression twice.
 DERIVED = "trinity.derived"
 
-_COMPRESSED = {".gz", ".bz2", ".xz", ".zst", ".zip"}
-_FORMATS: dict[str, Format] = {
-    **dict.fromkeys((".csv", ".tsv", ".tab"), "delimited"),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
-    **dict.fromkeys((".parquet", ".pq"), "parquet"),
-}
+_NAMES_SHOWN = 5
 
 
-def format_of(path: Path) -> Format | None:
-    name = Path(path.stem) if path.suffix.lower() in _COMPRESSED else path
-    return _FORMATS.get(name.suffix.lower())
+@dataclass
+class Listing:
+    files: list[Path] = field(default_factory=list)  # In name order.
+    passed_over: dict[Path, str] = field(default_factory=dict)  # With the reason.
+    tables: list[Table] = field(default_factory=list)
+
+    def is_superseded(self, file: Path) -> bool:
+        """Whether a table has replaced or deleted this file, given by its resolved path."""
+        return any(
+            file not in table.files and file.is_relative_to(table.folder) for table in self.tables
+        )
 
 
-def find_files(data: str | Path) -> list[Path]:
-    """The log's files, in name order."""
+def find_files(data: str | Path) -> Listing:
+    """The files that may hold the log's rows. One that is named outright is always listed."""
     path = Path(data).expanduser()
     if path.is_file():
-        return [path]
+        return Listing([path])
     if path.is_dir():
-        matches = [path]
+        top, matches = path, [path]
     else:
-        matches = [Path(match) for match in glob.glob(str(path), recursive=True)]
+        top = Path(*takewhile(lambda part: not glob.has_magic(part), path.parts))
+        matches = sorted(Path(match) for match in glob.glob(str(path), recursive=True))
     if not matches:
         raise InputError(f"{data}: no such file or folder")
-    files = sorted({file for match in matches for file in _walk(match)})
-    if not files:
-        raise InputError(f"{data}: no CSV, TSV, JSON Lines or Parquet file found")
-    return files
+    listing = _Search(top).through(matches)
+    if not listing.files:
+        raise no_rows(data, listing.passed_over, "no CSV, TSV, JSON Lines or Parquet file found")
+    return listing
 
 
-def _walk(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path] if format_of(path) and not _is_derived(path) else []
-    if (path / MARKER).exists():
-        return []
-    visible = (child for child in path.iterdir() if not child.name.startswith((".", "_", "~$")))
-    return [file for child in visible for file in _walk(child)]
+def no_rows(
+    data: str | Path, passed_over: dict[Path, str], cause: str = "the log has no rows"
+) -> InputError:
+    return InputError(". ".join([f"{data}: {cause}", *describe_passed_over(passed_over)]))
+
+
+def describe_passed_over(passed_over: dict[Path, str]) -> list[str]:
+    """A line for each reason."""
+    names: dict[str, list[str]] = {}
+    for path, reason in sorted(passed_over.items()):
+        names.setdefault(reason, []).append(str(path))
+    lines = []
+    for reason, paths in names.items():
+        rest = len(paths) - _NAMES_SHOWN
+        more = f" and {rest:,} more" if rest > 0 else ""
+        lines.append(f"Passed over ({reason}): {', '.join(paths[:_NAMES_SHOWN])}{more}")
+    return lines
+
+
+class _Search:
+    """Judges every name below `top`, so that a glob finds no more than the folder's search does."""
+
+    def __init__(self, top: Path) -> None:
+        self._top, self._listing = top, Listing()
+        self._tables: dict[Path, Table | None] = {}
+        self._reached: dict[Path, Path] = {}  # The name under which each real path was taken.
+        self._links: list[Path] = []
+
+    def through(self, matches: Iterable[Path]) -> Listing:
+        for match in matches:
+            if self._admits(match):
+                self._visit(match)
+        # Links come last, so that whatever has a name of its own is taken under that.
+        while self._links:
+            self._take(self._links.pop(0))
+        self._listing.files.sort()
+        self._listing.tables = list({table for table in self._tables.values() if table})
+        return self._listing
+
+    def _admits(self, match: Path) -> bool:
+        path = self._top
+        for name in match.relative_to(self._top).parts:
+            path /= name
+            if not self._admits_name(path):
+                return False
+        return True
+
+    def _admits_name(self, path: Path) -> bool:
+        reason = reason_to_pass_over(path.name)
+        if reason is None and path.is_dir() and (path / MARKER).exists():
+            reason = "a run folder"
+        if reason:
+            self._listing.passed_over[path] = reason
+        return reason is None and path.name != CONFIG_NAME
+
+    def _visit(self, path: Path) -> None:
+        below_top = takewhile(lambda step: step != self._top, (path, *path.parents))
+        if any(step.is_symlink() for step in below_top):
+            self._links.append(path)
+        else:
+            self._take(path)
+
+    def _take(self, path: Path) -> None:
+        if not path.exists() and named_format(path.name):
+            raise InputError(f"{path}: is a link to a file that is missing")
+        if not (path.is_dir() or path.is_file()):
+            self._listing.passed_over[path] = "not a file"
+            return
+        real = path.resolve()
+        if real in self._reached:
+            if self._reached[real] != path:
+                self._listing.passed_over[path] = "a second name"
+            return
+        self._reached[real] = path
+        if path.is_dir():
+            self._table_over(real)
+            for child in sorted(path.iterdir()):
+                if not (path / MARKER).exists() and self._admits_name(child):
+                    self._visit(child)
+        elif (table := self._table_over(real.parent)) and real not in table.files:
+            self._listing.passed_over[path] = "not in the table's current version"
+        elif _is_derived(path):
+            self._listing.passed_over[path] = "one of Trinity's results"
+        else:
+            self._listing.files.append(path)
+
+    def _table_over(self, folder: Path) -> Table | None:
+        if folder not in self._tables:
+            above = self._table_over(folder.parent) if folder != folder.parent else None
+            self._tables[folder] = table_at(folder) or above
+        return self._tables[folder]
 
 
 def _is_derived(path: Path) -> bool:
     try:
-        return format_of(path) == "parquet" and DERIVED in pl.read_parquet_metadata(path)
-    except pl.exceptions.PolarsError:
-        return False  # Damaged: the reader says how.
+        return named_format(path.name) == "parquet" and DERIVED in pl.read_parquet_metadata(path)
+    except (pl.exceptions.PolarsError, FileNotFoundError):
+        return False  # Damaged or compressed: the reader says which.

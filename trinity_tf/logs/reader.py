@@ -1,6 +1,6 @@
 """A log's files as one typed table."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -9,23 +9,27 @@ import polars as pl
 from trinity_tf.config import LogConfig
 from trinity_tf.errors import InputError
 from trinity_tf.logs import columns, values
-from trinity_tf.logs.discovery import find_files
+from trinity_tf.logs.discovery import describe_passed_over, find_files, no_rows
 from trinity_tf.logs.parsing import FAULT, interpret
 from trinity_tf.logs.repeats import without_repeats
-from trinity_tf.logs.tables import ROW, read_table
+from trinity_tf.logs.tables import ROW, Contents, read_tables
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Data: TypeAlias = "str | Path | pd.DataFrame"
+Note: TypeAlias = Callable[[str], None]
 
 
-def read_log(data: Data, config: LogConfig, *, labelled: bool = True) -> pl.DataFrame:
+def read_log(
+    data: Data, config: LogConfig, *, labelled: bool = True, note: Note | None = None
+) -> pl.DataFrame:
     """Reads a whole log in its own row order, without repeats of an `event_id`.
 
     Raises if any cell is unreadable. With `labelled=False` the `click` column may be absent.
+    `note` hears how much was read, and what was passed over.
     """
-    log = read_with_faults(data, config, labelled=labelled)
+    log = read_with_faults(data, config, labelled=labelled, note=note)
     faults = log[FAULT].drop_nulls()
     if len(faults):
         more = f" ({len(faults) - 1:,} more rows have faults)" if len(faults) > 1 else ""
@@ -33,21 +37,50 @@ def read_log(data: Data, config: LogConfig, *, labelled: bool = True) -> pl.Data
     return without_repeats(log.drop(FAULT))
 
 
-def read_with_faults(data: Data, config: LogConfig, *, labelled: bool = True) -> pl.DataFrame:
+def read_with_faults(
+    data: Data, config: LogConfig, *, labelled: bool = True, note: Note | None = None
+) -> pl.DataFrame:
     required = [name for name in columns.REQUIRED if labelled or name != "click"]
     if not isinstance(data, str | Path):
         return interpret(_from_pandas(data, config), "DataFrame", config, required)
-    parts = [read_file(path, config, required) for path in find_files(data)]
-    if not any(part.height for part in parts):
-        raise InputError(f"{data}: the log has no rows")
+    listing = find_files(data)
+    parts: list[pl.DataFrame] = []
+    seen: set[str] = set()
+    passed_over = listing.passed_over
+    for path in listing.files:
+        contents = read_file(path, config, required, seen)
+        parts += contents.tables.values()
+        seen.update(contents.digests)
+        passed_over |= contents.passed_over
+    rows = sum(part.height for part in parts)
+    if not rows:
+        raise no_rows(data, passed_over)
+    if note:
+        for line in describe_reading(len(parts), rows, passed_over):
+            note(line)
     return concat([part for part in parts if part.height])
 
 
 def read_file(
-    path: Path, config: LogConfig, required: Sequence[str] = columns.REQUIRED
-) -> pl.DataFrame:
-    """Reads one file. Unreadable cells are null, and the `FAULT` column says why."""
-    return interpret(read_table(path, config), str(path), config, required)
+    path: Path,
+    config: LogConfig,
+    required: Sequence[str] = columns.REQUIRED,
+    seen: Container[str] = (),
+) -> Contents:
+    """Reads one file's tables. Unreadable cells are null, and the `FAULT` column says why."""
+    contents = read_tables(path, config, seen)
+    for name, table in contents.tables.items():
+        contents.tables[name] = interpret(table, str(name), config, required)
+    return contents
+
+
+def describe_reading(files: int, rows: int, passed_over: dict[Path, str]) -> list[str]:
+    read = f"Read {_counted(rows, 'row')} from {_counted(files, 'file')}."
+    return [read, *describe_passed_over(passed_over)]
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def concat(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:

@@ -1,153 +1,140 @@
-"""One file as a table under our column names, with its cells still uninterpreted."""
+"""The tables in one file, under our column names, with their cells still uninterpreted."""
 
 import csv
+import hashlib
 import io
-import json
-import lzma
-import zipfile
-import zlib
+import re
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote
 
-import fsspec
 import polars as pl
-import zstandard
-from fsspec.utils import infer_compression
 
 from trinity_tf.config import LogConfig
 from trinity_tf.errors import InputError
-from trinity_tf.logs import columns
-from trinity_tf.logs.discovery import format_of
+from trinity_tf.logs import archives, columns, formats
+from trinity_tf.logs.columns import ROW, SURPLUS
+from trinity_tf.logs.delimited import find_header, read_delimited
+from trinity_tf.logs.json_lines import read_json_lines
+from trinity_tf.logs.parquet import read_parquet
+from trinity_tf.logs.table_formats import is_in_delta_table
 
-ROW = "__row"  # The row number that an editor or spreadsheet shows.
-SURPLUS = "__surplus"  # A cell beyond the header's last column.
+__all__ = ["ROW", "SURPLUS", "Contents", "read_tables"]
 
-_SEPARATORS = ",\t;|"
-_TITLE_LINES = 30
-_DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, zstandard.ZstdError)
+_NOT_A_LOG = "no header or keys with the log's columns"
+_ENOUGH_COLUMNS = 3  # Of ours, for a file whose name doesn't say that it is a log.
 
 
-def read_table(path: Path, config: LogConfig) -> pl.DataFrame:
-    """Reads `path` without its empty rows. Text formats give text columns, so ids stay exact."""
+@dataclass
+class Contents:
+    """What a file turned out to hold. An archive may hold many tables."""
+
+    tables: dict[Path, pl.DataFrame] = field(default_factory=dict)
+    digests: list[str] = field(default_factory=list)  # Of the tables.
+    copies: list[str] = field(default_factory=list)  # The digests of those that were seen before.
+    passed_over: dict[Path, str] = field(default_factory=dict)
+
+
+def read_tables(path: Path, config: LogConfig, seen: Container[str] = ()) -> Contents:
+    """Reads `path` without its empty rows. Text formats give text columns, so ids stay exact.
+
+    A table whose digest is in `seen` is a copy, however it is packed, and is passed over.
+    """
+    contents = Contents()
+    for member in _members(path, config):
+        with _naming(member.path):
+            kind = None if member.passed_over else _format_of(member.path, member.content, config)
+            if kind is None:
+                contents.passed_over[member.path] = member.passed_over or _NOT_A_LOG
+                continue
+            table = _read(kind, member.content, config)
+        partitions = _partitions(member.path, table.columns, config)
+        digest = _digest(member, partitions)
+        if table.height and (digest in seen or digest in contents.digests):
+            contents.copies.append(digest)
+            contents.passed_over[member.path] = "a copy of another file"
+        elif member.path in contents.tables:
+            raise InputError(f"{member.path}: the archive has two files of this name")
+        else:
+            contents.digests.append(digest)
+            cells = (pl.lit(cell, pl.String).alias(name) for name, cell in partitions.items())
+            contents.tables[member.path] = table.with_columns(cells)
+    return contents
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
     try:
-        match format_of(path):
-            case "parquet":
-                table = _parquet(path, config)
-            case "jsonl":
-                table = _json_lines(_text(path), config)
-            case _:
-                table = _delimited(_text(path), config)
+        yield
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text ({error.reason}); save it as UTF-8") from error
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    except (pl.exceptions.PolarsError, csv.Error, *_DAMAGED) as error:
+    except (pl.exceptions.PolarsError, csv.Error, *archives.DAMAGED) as error:
         if getattr(error, "errno", None):  # Not the file's content, so it must be read again later.
             raise
         raise InputError(f"{path}: cannot be read: {str(error).splitlines()[0]}") from error
-    return _with_partitions(table, path, config)
 
 
-def _open(path: Path, mode: str, **options: str) -> fsspec.core.OpenFile:
-    compression = infer_compression(path.name)
-    return fsspec.core.OpenFile(fsspec.filesystem("file"), str(path), mode, compression, **options)
+def _members(path: Path, config: LogConfig) -> Iterator[archives.Member]:
+    """Reads no more than the start of a file that is not a log."""
+    with _naming(path):
+        with path.open("rb") as file:
+            head = file.read(formats.HEAD_BYTES)
+        formats.check_supported(path.name, head)
+        if archives.is_packed(head) or _format_of(path, head, config):
+            yield from archives.unpack(path)
+        else:
+            yield archives.Member(path, b"", _NOT_A_LOG)
 
 
-def _text(path: Path) -> str:
-    with _open(path, "rt", encoding="utf-8-sig") as file:
-        return file.read()
+def _format_of(path: Path, content: bytes, config: LogConfig) -> formats.Format | None:
+    if content.startswith(formats.PARQUET_MAGIC):
+        return "parquet"
+    if named := formats.named_format(path.name):
+        return named
+    if formats.is_prose(path.name):
+        return None
+    # Only names of columns are looked for, and the head may end within a character.
+    head = _text(content[: formats.HEAD_BYTES], errors="replace")
+    if head.lstrip().startswith(("{", "[")):
+        keys = {columns.canonical(key, config) for key in set(re.findall(r'"([^"]*)"\s*:', head))}
+        if len(keys & {*columns.STANDARD}) >= _ENOUGH_COLUMNS:
+            return "jsonl"
+    header = find_header(head, config)
+    return "delimited" if header and header.known >= _ENOUGH_COLUMNS else None
 
 
-def _parquet(path: Path, config: LogConfig) -> pl.DataFrame:
-    with _open(path, "rb") as file:
-        source = file.read() if infer_compression(path.name) else path
-        table = pl.read_parquet(source, glob=False, hive_partitioning=False)
-    table.columns = columns.rename(table.columns, config)
-    return table.with_row_index(ROW, 1)
+def _text(content: bytes, errors: str = "strict") -> str:
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", errors).read()
 
 
-def _json_lines(text: str, config: LogConfig) -> pl.DataFrame:
-    lines = pl.Series("line", text.split("\n")).str.strip_chars().to_frame()
-    lines = lines.with_row_index(ROW, 1).filter(pl.col("line") != "")
-    if lines.is_empty():
-        return lines.select(ROW)
-    # Python's json module writes a missing float as NaN.
-    lines = lines.with_columns(pl.col("line").str.replace_all(r'([^\\]"\s*:\s*)NaN\b', "${1}null"))
-    data = "\n".join(lines["line"]).encode()
-    try:
-        keys = pl.scan_ndjson(data, infer_schema_length=None).collect_schema().names()
-        table = pl.read_ndjson(data, schema=dict.fromkeys(keys, pl.String))
-    except pl.exceptions.PolarsError:
-        for row, line in lines.iter_rows():
-            _check_object(row, line)
-        raise
-    table.columns = columns.rename(keys, config)
-    return table.with_columns(lines[ROW])
+def _read(kind: formats.Format, content: bytes, config: LogConfig) -> pl.DataFrame:
+    if kind == "parquet":
+        return read_parquet(content, config)
+    read = read_json_lines if kind == "jsonl" else read_delimited
+    return read(_text(content), config)
 
 
-def _check_object(row: int, line: str) -> None:
-    def refuse(constant: str) -> None:
-        raise ValueError(f"{constant} is not JSON; write null")
-
-    try:
-        if not isinstance(json.loads(line, parse_constant=refuse), dict):
-            raise ValueError("found another JSON value")
-    except ValueError as error:
-        raise InputError(f"row {row}: expected one JSON object per line ({error})") from error
-
-
-def _delimited(text: str, config: LogConfig) -> pl.DataFrame:
-    *head, _ = (text + "\n").split("\n", _TITLE_LINES)
-    if not any(line.strip() for line in head):
-        return pl.DataFrame(schema={ROW: pl.UInt32})
-    line, separator, headers = _find_header(head, config)
-    names = columns.rename(headers, config)
-    try:
-        table = pl.read_csv(
-            io.StringIO(text),
-            has_header=False,
-            skip_lines=line,
-            separator=separator,
-            schema=dict.fromkeys([*names, SURPLUS], pl.String),
-            truncate_ragged_lines=True,
-            missing_columns="insert",
-            extra_columns="ignore",
-        )
-    except pl.exceptions.ComputeError as error:
-        for row, content in enumerate(text.split("\n"), 1):
-            if content.count('"') % 2:
-                raise InputError(
-                    f'row {row}: unbalanced quote; quote the cell and double any " in it'
-                ) from error
-        raise
-    cells = [pl.col(name).str.strip_chars().fill_null("") for name in names]
-    empty = pl.all_horizontal(cell == "" for cell in cells)
-    header = pl.all_horizontal(c == h.strip() for c, h in zip(cells, headers, strict=True))
-    return table.with_row_index(ROW, line + 1).filter(~empty & ~header)
-
-
-def _find_header(lines: list[str], config: LogConfig) -> tuple[int, str, list[str]]:
-    """The line and separator under which most of our columns appear, and that line's cells."""
-    readings = [
-        (number, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
-        for number, line in enumerate(lines)
-        for separator in _SEPARATORS
-        if line.strip()
-    ]
-
-    def fit(reading: tuple[int, str, list[str]]) -> tuple[int, int]:
-        cells = reading[2]
-        return len({columns.canonical(c, config) for c in cells} & {*columns.STANDARD}), len(cells)
-
-    return max(readings, key=fit)
-
-
-def _with_partitions(table: pl.DataFrame, path: Path, config: LogConfig) -> pl.DataFrame:
-    """Adds the columns that Hive-style folders (`scenario=home/`) hold in place of the file."""
-    for folder in path.absolute().parent.parts:
+def _partitions(path: Path, present: list[str], config: LogConfig) -> dict[str, str | None]:
+    """The columns that Hive-style folders (`scenario=home/`) hold in place of the file."""
+    partitions: dict[str, str | None] = {}
+    for folder in (*path.absolute().parent.parts, *path.resolve().parent.parts):
         key, is_partition, value = folder.partition("=")
-        name = columns.canonical(key, config)
-        if is_partition and name and name not in table.columns:
+        name = columns.canonical(unquote(key), config)
+        if is_partition and name and name not in present:
             cell = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-            table = table.with_columns(pl.lit(cell, pl.String).alias(name))
-    return table
+            partitions.setdefault(name, cell)
+    return partitions
+
+
+def _digest(member: archives.Member, partitions: dict[str, str | None]) -> str:
+    """Covers the partitions that we use: `dt=…` doesn't make a copy's rows into other rows."""
+    used = {n: c for n, c in partitions.items() if n in columns.STANDARD or columns.is_attribute(n)}
+    digest = hashlib.sha256(member.content)
+    if is_in_delta_table(member.path):  # Every file that a table lists counts.
+        digest.update(bytes(member.path))
+    digest.update(repr(sorted(used.items())).encode())
+    return digest.hexdigest()[:32]
