@@ -62,6 +62,17 @@ def test_rows_wait_when_their_file_is_no_longer_named(tmp_path):
     assert pipeline.run()[0].rows == 3000
 
 
+def test_waiting_rows_count_once_however_often_their_file_is_replaced(tmp_path):
+    log, pipeline = tmp_path / "log", untrained(tmp_path)
+    write_day(log, 0, make_day(0))
+    for size in (100, 200, 3000):
+        for old in log.glob("part*"):
+            old.unlink()
+        make_day(1).head(size).tail(2950).write_csv(log / f"part{size}.csv")
+        pipeline.run(date(0))
+    assert pipeline.run()[0].rows == 3000
+
+
 def test_an_event_id_counts_once_across_days(tmp_path):
     for day in range(2):
         ids = pl.int_range(pl.len()) + 2900 * day

@@ -9,6 +9,11 @@ from trinity_tf.simulation import faults
 RNG = np.random.default_rng(0)
 
 
+def as_guests(day, share):
+    is_guest = pl.int_range(pl.len()) % 10 < 10 * share
+    return day.with_columns(user_id=pl.when(is_guest).then(pl.lit("NULL")).otherwise("user_id"))
+
+
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
@@ -28,6 +33,7 @@ RNG = np.random.default_rng(0)
         (lambda d: faults.lose_half_the_clicks(d, RNG), "click rate on home fell"),
         (lambda d: faults.add_bot_clicks(d, RNG), "click rate on home rose"),
         (lambda d: faults.duplicate(d, RNG), "exported twice"),
+        (lambda d: as_guests(d, 0.3), "30% of the rows have no user_id"),
     ],
 )
 def test_a_broken_day_is_blocked_and_later_days_run(tmp_path, damage, cause):
@@ -41,14 +47,26 @@ def test_a_broken_day_is_blocked_and_later_days_run(tmp_path, damage, cause):
     assert date(1) not in {part.day for part in split.fresh + split.judged}
 
 
+def test_a_steady_share_of_guests_is_no_fault(tmp_path):
+    for day in range(3):
+        write_day(tmp_path / "log", day, as_guests(make_day(day), 0.5))
+    pipeline = untrained(tmp_path)
+    assert [(r.outcome, r.notes) for r in pipeline.run()] == [("promoted", [])] * 3
+    examples = artifact(pipeline, Examples, 2)
+    assert sum(examples.rows.values()) == 3000
+    guests = examples.scan().filter(pl.col("user_id").is_null()).collect()
+    assert guests["30d_all_news_view"].max() == guests["pair_30d_view"].max() == 0
+    assert guests["item_30d_all_view"].max() > 0
+
+
 def test_growth_and_small_faults_are_not_breakage(tmp_path):
     write_days(tmp_path / "log", 3, launch=1)
     day = make_day(3, rows=30_000, launch=1).with_columns(user_tier=pl.lit("gold"))
-    day[5, "user_id"], day[6, "user_age"] = None, 10**6
+    day[5, "item_id"], day[6, "user_age"] = None, 10**6
     write_day(tmp_path / "log", 3, day)
     records = untrained(tmp_path).run()
     assert outcomes(records) == ["promoted"] * 4
-    assert "row 7, column user_id: is empty" in records[3].notes[0]
+    assert "row 7, column item_id: is empty" in records[3].notes[0]
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ def test_an_ambiguous_date_needs_a_format(tmp_path):
     ("row", "message"),
     [
         ("1752480000,u,i,s,2", "row 4, column click: '2' is not 0, 1"),
-        ("1752480000,,i,s,1", "row 4, column user_id: is empty"),
+        ("1752480000,u,,s,1", "row 4, column item_id: is empty"),
         ("9999-01-01,u,i,s,1", "row 4, column timestamp: '9999-01-01' is not a time"),
         ("1.75248E+12,u,i,s,1", "row 4, column timestamp"),
         ("1752480000,u,i,s,1,-3", "row 4, column duration_s: '-3'"),

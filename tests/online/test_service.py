@@ -328,3 +328,19 @@ def test_the_client_does_not_import_tensorflow():
         subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
         == "set()\n"
     )
+
+
+def test_guests_have_no_history_and_any_spelling_names_the_same_thing(trained, tmp_path):
+    with serving(trained.folder.root, state=tmp_path / "s.sqlite", seed=False) as (_, client):
+        users = [None, "NULL", "", 41, "41.0"]
+        shown = [impression(n, NOW, user, 900.0, "home", "news") for n, user in enumerate(users)]
+        client.record(shown, [outcome("0.0", duration_s=1)])
+
+        def counts(user):
+            return client.rank(user, "home", ["900.0"], as_of=NOW + 10**10, with_counts=True).counts
+
+        assert counts("41")["900.0"]["1h_all_news_view"] == 2
+        as_guest = counts(None)["900.0"]
+        assert (as_guest["item_1h_all_view"], as_guest["item_1h_all_click"]) == (5, 1)
+        assert all(name.startswith("item_") for name in as_guest)
+        assert [member.user_id for member in client.audience(900)] == ["41"]

@@ -116,12 +116,11 @@ def _near_duplicates(scenarios: Sequence[str], recent: Collection[Events]) -> li
 def _current_rows(pieces: list[Piece]) -> pl.DataFrame:
     """A file that has since been moved or deleted adds only the rows that no other file has."""
 
-    def read(listed: bool) -> pl.DataFrame:
-        files = (piece.file for piece in pieces if piece.listed == listed)
-        return concat([EVENT_SCHEMA.to_frame(), *(scan_file(file).collect() for file in files)])
-
-    present, gone = read(listed=True), read(listed=False)
-    return concat([present, unmatched(gone, present)])
+    listed = (scan_file(piece.file).collect() for piece in pieces if piece.listed)
+    rows = concat([EVENT_SCHEMA.to_frame(), *listed])
+    for gone in (piece for piece in pieces if not piece.listed):
+        rows = concat([rows, unmatched(scan_file(gone.file).collect(), rows)])
+    return rows
 
 
 def _without_expired(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, list[str]]:

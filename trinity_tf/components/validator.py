@@ -29,6 +29,7 @@ from trinity_tf.logs.columns import attributes, is_attribute
 _RATE = "rate"
 _BASELINE_DAYS = 7
 _DUPLICATE_RISE = 0.25
+_GUEST_RISE, _MIN_NEW_GUESTS = 0.1, 30
 _SURELY_SOME_CLICKS = 15  # Expected clicks at which none at all is no accident.
 _LOWEST_RATE = 0.001  # Assumed where there is no history.
 _SEVERITIES = ("broken", "lasting", "warning")
@@ -59,6 +60,7 @@ class ExampleValidator(Component):
         findings = [
             *_faults(events, context.config.validation.max_fault_share),
             *_lost_labels(monitoring, baseline),
+            *_lost_users(monitoring, baseline),
             *_leaks(context, examples),
             *_tfdv_findings(context, out, events, statistics, schema),
         ]
@@ -105,6 +107,19 @@ def _lost_labels(today: Monitoring, baseline: list[Monitoring]) -> Iterator[Find
     if expected >= _SURELY_SOME_CLICKS:
         message = f"The labels are lost: column click is {int(clicks > 0)} in all {rows:,} rows."
         yield Finding(key="one class", severity="broken", message=message)
+
+
+def _lost_users(today: Monitoring, baseline: list[Monitoring]) -> Iterator[Finding]:
+    """Guests are normal, but a broken join makes everyone look like one."""
+    rows = sum(summary.rows for summary in today.scenarios.values())
+    usual = max((day.guest_share for day in baseline), default=1)
+    rise = today.guest_share - usual
+    if rise > _GUEST_RISE and rise * rows >= _MIN_NEW_GUESTS:
+        message = (
+            f"{today.guest_share:.0%} of the rows have no user_id, against at most {usual:.0%} on "
+            "earlier days; were the ids lost?"
+        )
+        yield Finding(key="guests", severity="lasting", message=message)
 
 
 def _leaks(context: Context, examples: Examples) -> Iterator[Finding]:

@@ -20,7 +20,7 @@ _NEVER_EMPTY = ("timestamp", "item_id", "scenario", "click")  # A row with no us
 _QUOTED_CHARACTERS = 60
 _TIME_RULE = (
     "is not a time from 1970 to 2200 that exists in the log's time zone "
-    "(use ISO 8601 or epoch s, ms, µs or ns, or set log.timestamp_format)"
+    "(use ISO 8601, or epoch s, ms, µs or ns from 1995 on, or set log.timestamp_format)"
 )
 _RULES = {
     "timestamp": _TIME_RULE,

@@ -13,6 +13,7 @@ from trinity_tf.logs.discovery import describe_passed_over, find_files, no_rows
 from trinity_tf.logs.parsing import FAULT, interpret
 from trinity_tf.logs.repeats import without_repeats
 from trinity_tf.logs.tables import ROW, Contents, read_tables
+from trinity_tf.schema.spelling import spell
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -95,7 +96,12 @@ def concat(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
 
 
 def _from_pandas(frame: "pd.DataFrame", config: LogConfig) -> pl.DataFrame:
-    text = {name: "string" for name, dtype in frame.dtypes.items() if dtype.kind == "O"}
-    table = pl.from_pandas(frame.astype(text).rename(columns=str))
+    frame = frame.rename(columns=str)
+    for name in (name for name, dtype in frame.dtypes.items() if dtype.kind == "O"):
+        cells = frame[name]
+        if cells.dropna().head(1).map(type).tolist() == [bytes]:
+            cells = cells.map(spell)
+        frame[name] = cells.astype("string")
+    table = pl.from_pandas(frame)
     table.columns = columns.rename(table.columns, config)
     return table.with_row_index(ROW, 1)

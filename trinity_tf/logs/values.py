@@ -115,6 +115,8 @@ def as_flag(cells: pl.Series) -> pl.Series:
 
 def as_attribute(cells: pl.Series) -> pl.Series:
     """Numbers if every cell is one and none is a code (`007`, a 19-digit id), else text."""
+    if isinstance(cells.dtype, pl.Decimal) and cells.dtype.scale:
+        return cells.cast(pl.String).cast(pl.Float64)  # As its text in a CSV file would be read.
     if cells.dtype.is_numeric():
         return without_placeholders(cells)
     text = as_attribute_text(cells)

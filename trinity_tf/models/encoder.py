@@ -17,6 +17,7 @@ from trinity_tf.variants import VARIANTS
 GROUP_FIELDS = len(WINDOWS) * len(ACTIONS)
 COUNT_BINS = 8
 NUMBER_BINS = 16
+LONGEST_NUMBER = 31  # TensorFlow parses no more characters, so longer text is an absent value.
 
 Batch = dict[str, Any]
 
@@ -155,5 +156,7 @@ def _counts(rows: pl.DataFrame, names: list[str]) -> Any:
 def _numbers(rows: pl.DataFrame, names: list[str]) -> Any:
     numbers = np.empty((rows.height, len(names)), np.float32)
     for position, name in enumerate(names):
-        numbers[:, position] = _text(rows, name).cast(pl.Float32, strict=False).to_numpy()
+        text = _text(rows, name)
+        numbers[:, position] = text.cast(pl.Float32, strict=False).to_numpy()
+        numbers[(text.str.len_bytes() > LONGEST_NUMBER).arg_true().to_numpy(), position] = np.nan
     return numbers

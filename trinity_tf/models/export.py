@@ -4,6 +4,7 @@ Under TF Serving's batching an error fails every caller in the batch, so a row w
 answered with NaN instead.
 """
 
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,15 @@ import numpy as np
 from trinity_tf.backend import tf
 from trinity_tf.features.cells import escape
 from trinity_tf.logs.columns import DEFAULT_CARD_TYPE
-from trinity_tf.models.encoder import SideValues
+from trinity_tf.models.encoder import LONGEST_NUMBER, SideValues
 from trinity_tf.models.manifest import MANIFEST_FILE, Manifest
 from trinity_tf.models.ranker import Ranker
 from trinity_tf.models.signatures import BY_CANDIDATE, MAX_COUNT
 from trinity_tf.models.spec import Side
+from trinity_tf.schema.spelling import other_spellings
 
 # What Polars reads as a finite number in training. Any other text is an absent value there too.
-_NUMBER = r"[+-]?([0-9]{1,40}\.?[0-9]{0,60}|\.[0-9]{1,60})([eE][+-]?[0-9]{1,3})?"
+_NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
 
 
 def export(ranker: Ranker, folder: Path) -> Manifest:
@@ -34,11 +36,22 @@ def export(ranker: Ranker, folder: Path) -> Manifest:
     return manifest
 
 
-def _table(keys: list[str], first: int, default: int) -> Any:
-    """Maps `keys` to `first`, `first + 1`, …. A table cannot be empty, so it has a spare key."""
-    numbers = np.append(np.arange(first, first + len(keys)), default).astype(np.int32)
-    contents = tf.lookup.KeyValueTensorInitializer(tf.constant([*keys, b"\xff"]), numbers)
-    return tf.lookup.StaticHashTable(contents, default)
+def _table(numbers: Mapping[str, int], default: int) -> Any:
+    """A table cannot be empty, so it has a spare key."""
+    keys, values = tf.constant([*numbers, b"\xff"]), np.int32([*numbers.values(), default])
+    return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, values), default)
+
+
+def _vocabulary(values: Iterable[tuple[str, str]]) -> Any:
+    """Numbers each prefixed value from 1, also under its other spellings. Anything else is 0.
+
+    So a caller may send `True` or `12.0`, and the graph spends nothing on respelling.
+    """
+    numbers, others = {}, {}
+    for number, (prefix, value) in enumerate(values, 1):
+        numbers[prefix + value] = number
+        others |= {prefix + other: number for other in other_spellings(value)}
+    return _table(numbers | others, 0)
 
 
 class _Names(tf.Module):
@@ -52,7 +65,7 @@ class _Names(tf.Module):
     def __init__(self, names: list[str], absent: float | str) -> None:
         super().__init__()
         self.width, self.absent = len(names), absent
-        self.table = _table(names, 0, len(names))
+        self.table = _table({name: n for n, name in enumerate(names)}, len(names))
 
     def __call__(self, names: tf.Tensor, values: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """names [batch], values [batch, sent] or [batch, candidate, sent] → [rows, width].
@@ -89,7 +102,7 @@ class _SideReader(tf.Module):
             for names in (side.categorical[1:], side.numeric)
         )
         self.prefixes = np.array([f"{field} " for field in range(len(side.categorical))])
-        self.tokens = _table([f"{field} {value}" for field, value in side.tokens], 1, 0)
+        self.tokens = _vocabulary((f"{field} ", value) for field, value in side.tokens)
 
     def __call__(
         self, ids: tf.Tensor, inputs: dict[str, tf.Tensor], prefix: str
@@ -108,7 +121,8 @@ class _SideReader(tf.Module):
         text = tf.strings.strip(text)
         values = tf.concat([tf.reshape(ids, [-1, 1]), tf.gather(text, self.categorical, axis=1)], 1)
         numbers = tf.gather(text, self.numeric, axis=1)
-        numbers = tf.where(tf.strings.regex_full_match(numbers, _NUMBER), numbers, "nan")
+        is_short = tf.strings.length(numbers) <= LONGEST_NUMBER
+        numbers = tf.where(tf.strings.regex_full_match(numbers, _NUMBER) & is_short, numbers, "nan")
         tokens = self.tokens.lookup(tf.constant(self.prefixes) + values)
         side = SideValues(
             counts,
@@ -124,8 +138,8 @@ class _Module(tf.Module):
         spec = ranker.spec
         self.user = _SideReader(spec.user, spec.user_cells)
         self.item = _SideReader(spec.item, spec.item_cells)
-        self.scenarios = _table(spec.scenarios, 1, 0)
-        self.card_types = _table(spec.card_types, 1, 0)
+        self.scenarios = _vocabulary(("", name) for name in spec.scenarios)
+        self.card_types = _vocabulary(("", name) for name in spec.card_types)
         self.description = manifest.model_dump_json()
         # A closure, so that the Keras layers are not tracked, traced again and saved.
         self.score = lambda *values: ranker.score(*values)

@@ -80,8 +80,9 @@ class RankingService:
         as_of: int = 0,
         policy: Policy | None = None,
     ) -> Ranked:
+        now = as_of or time.time_ns()
         with self.state.current() as index:
-            features = index.features(user_id, scenario, item_ids, details, as_of or time.time_ns())
+            features = index.features(user_id, scenario, item_ids, details, now)
         features.user_attributes.update(user_attributes)
         version, outputs = self.scorer.predict(
             "rank", _rank_inputs(user_id, scenario, item_ids, features)
@@ -92,7 +93,8 @@ class RankingService:
         counts = (features.satisfied[order], features.impressions[order])
         prior = self.priors.get(scenario)
         policy = policy or partial(exploration.items_to_drop, config=self.config)
-        dropped = policy(Candidates(user_id, ranked_ids, outputs["p_satisfied"], *counts, prior))
+        viewer = user_id or str(now)  # Or all guests would share one draw of the unfiltered items.
+        dropped = policy(Candidates(viewer, ranked_ids, outputs["p_satisfied"], *counts, prior))
         mean, deviation = exploration.posterior(*counts, *(prior or Prior(1, 1)))
         exploring = exploration.in_exploration(counts[1], self.config)
         if prior:
@@ -176,7 +178,9 @@ def _filled(impressions: Sequence[Impression], index: Index) -> list[Impression]
         stored = index.items.get(event.item_id, UNKNOWN)
         known = items.get(event.item_id) or (stored.card_type, stored.attributes)
         card_type, item = event.card_type or known[0], known[1] if item == NO_ATTRIBUTES else item
-        users[event.user_id], items[event.item_id] = user, (card_type, item)
+        items[event.item_id] = card_type, item
+        if event.user_id:  # One guest's attributes are not the next one's.
+            users[event.user_id] = user
         filled.append(Impression(*event[:5], card_type, event.request_id, user, item))
     return filled
 
