@@ -24,6 +24,7 @@ lint: install
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports --no-cache
 
 # Installs each peer into an environment of its own. TFX needs a Python 3.10 on the PATH.
 bench: install
@@ -35,4 +36,4 @@ proto:
 	$(PYTHON) -m venv build/protoc
 	build/protoc/bin/pip install --quiet grpcio-tools==1.62.3 'setuptools<80'
 	build/protoc/bin/python -m grpc_tools.protoc -I. --python_out=. --pyi_out=. --grpc_python_out=. \
-		trinity_tf/online/ranking.proto
+		trinity_tf/serving/ranking/ranking.proto

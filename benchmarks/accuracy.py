@@ -16,8 +16,8 @@ from benchmarks.common import Log, in_parallel, real_log, simulated_log
 from benchmarks.tables import WORK, print_table
 from trinity_tf import Config, atomic
 from trinity_tf.evaluation import metrics
+from trinity_tf.schema.variants import VARIANTS
 from trinity_tf.simulation.presets import PRESETS
-from trinity_tf.variants import VARIANTS
 
 TREES = {"lightgbm": False, "lightgbm-same-inputs": True}
 TRUTH = "true probabilities"

@@ -13,7 +13,7 @@ from typing import Any
 import polars as pl
 
 from trinity_tf import Config
-from trinity_tf.importers import kuairand
+from trinity_tf.logs.importers import kuairand
 from trinity_tf.simulation.presets import PRESETS
 from trinity_tf.simulation.traffic import simulate_days
 

@@ -12,12 +12,12 @@ from pathlib import Path
 
 from benchmarks.tables import WORK
 from trinity_tf import Pipeline, atomic
+from trinity_tf.runs.folder import RunFolder
 from trinity_tf.simulation.traffic import simulate_days, write_days
-from trinity_tf.store.folder import RunFolder
 
 # Forked from one process that has done the imports, so that kills land in the work.
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload(["trinity_tf.components.pusher", "trinity_tf.components.tfdv"])
+_PROCESSES.set_forkserver_preload(["trinity_tf.components.pusher", "trinity_tf.engines.tfdv"])
 
 
 def run(data: Path, root: Path) -> None:
@@ -25,7 +25,7 @@ def run(data: Path, root: Path) -> None:
 
 
 def load_served(root: Path) -> None:
-    from trinity_tf.serving.servable import Servable
+    from trinity_tf.models.exported.servable import Servable
 
     Servable(RunFolder(root).models / str(RunFolder(root).require_serving().version))
 

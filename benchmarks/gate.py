@@ -58,9 +58,9 @@ class Trial:
 
     def finished(self, first: dt.date) -> "Trial":
         """Scores the clean run, and lets go of the log."""
-        from trinity_tf.replaying import score_days
-        from trinity_tf.store.folder import RunFolder
-        from trinity_tf.store.inbox import DAY
+        from trinity_tf.pipeline.replay import score_days
+        from trinity_tf.runs.folder import RunFolder
+        from trinity_tf.runs.inbox import DAY
 
         events = pl.concat(
             rows.with_columns(pl.lit(d).alias(DAY)) for d, rows in self.log.days.items()
@@ -110,7 +110,7 @@ class Trial:
     def _run(
         self, root: str, days: dict[dt.date, pl.DataFrame], training: dict | None = None
     ) -> list:
-        from trinity_tf.replaying import lean_pipeline
+        from trinity_tf.pipeline.replay import lean_pipeline
 
         atomic.remove(self.folder / "log")
         data = Log("", days, self.log.config, min(days)).write(self.folder / "log")

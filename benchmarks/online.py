@@ -21,9 +21,9 @@ import polars as pl
 
 from benchmarks.tables import print_table
 from trinity_tf.client import Client, impression, outcome
-from trinity_tf.components.history import all_events
-from trinity_tf.logs.columns import is_attribute
-from trinity_tf.store.folder import RunFolder
+from trinity_tf.components.support.history import all_events
+from trinity_tf.runs.folder import RunFolder
+from trinity_tf.schema.columns import is_attribute
 
 CANDIDATES, HEAVY_EVENTS, BATCH = 200, 50_000, 1000
 
@@ -80,10 +80,11 @@ def speed(root: Path, state: str | None) -> None:
 def parity(root: Path, data: Path, every: int) -> None:
     """Records the whole log in order, and after each batch ranks every `every`th of its rows."""
     from trinity_tf import predict
-    from trinity_tf.components.scoring import load_ranker
-    from trinity_tf.features.cells import is_cell
-    from trinity_tf.features.counter import Counter, layout_of
+    from trinity_tf.features.counter import EventCounter
+    from trinity_tf.features.layout import layout_of
     from trinity_tf.logs.reader import read_log
+    from trinity_tf.models.loading import load_ranker
+    from trinity_tf.schema.features import is_cell
 
     folder = RunFolder.open(root)
     log = read_log(data, folder.config().log).with_columns(
@@ -92,10 +93,10 @@ def parity(root: Path, data: Path, every: int) -> None:
     log = (
         log.sort("timestamp").with_row_index("n").with_columns(ns=pl.col("timestamp").to_physical())
     )
-    crosses = load_ranker(root / folder.require_serving().model).spec.crosses
+    features = load_ranker(root / folder.require_serving().model).spec.features
     names, checked, wrong, gap = list(filter(is_attribute, log.columns)), 0, 0, 0.0
     with served(root, None, "--no-seed") as client:
-        for block in Counter(log, layout_of(log, crosses)).features():
+        for block in EventCounter(log, layout_of(log, features)).features():
             cells = list(filter(is_cell, block.columns))
             for part in block.iter_slices(BATCH):
                 events = part.drop(cells).to_dicts()

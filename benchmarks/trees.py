@@ -7,11 +7,12 @@ import numpy as np
 import polars as pl
 
 from trinity_tf import Config
-from trinity_tf.features.cells import WINDOWS, item_cell, user_cell
-from trinity_tf.features.counter import Counter, layout_of
-from trinity_tf.logs import columns
+from trinity_tf.features.counter import EventCounter
+from trinity_tf.features.layout import layout_of
 from trinity_tf.logs.values import as_text
 from trinity_tf.models.ranker import Ranker
+from trinity_tf.schema import columns
+from trinity_tf.schema.features import ITEM_ACTIONS, TENSOR, WINDOWS, Features, cross
 
 TREES = 300
 SETTINGS = {
@@ -34,11 +35,11 @@ def predict(log: pl.DataFrame, config: Config, first: dt.date, same_inputs: bool
     names = columns.attributes(log.columns, config.log)
     numeric = {n for n in names if log[n].dtype.is_numeric() and not columns.is_code(n, config.log)}
     log = log.with_columns(as_text(log[name]) for name in names)
-    layout = layout_of(log, [n for n in names if n.startswith("item_") and n not in numeric])
-    rows = pl.concat(Counter(log, layout).features())
+    crosses = [cross(n) for n in names if n.startswith("item_") and n not in numeric]
+    layout = layout_of(log, Features().adding(crosses))
+    rows = pl.concat(EventCounter(log, layout).features())
     if same_inputs:
-        seen = rows.filter(pl.col("day") < first).with_columns(weight=1.0)
-        ranker = Ranker.fit_shape(seen, names, numeric, config, None)
+        ranker = Ranker.for_examples(rows.filter(pl.col("day") < first), config)
         derived = ranker.encode(rows)["signals"].reshape(rows.height, -1)
     else:
         derived = rows.select(_rates(layout.scenarios, layout.card_types)).to_numpy()
@@ -58,10 +59,12 @@ def predict(log: pl.DataFrame, config: Config, first: dt.date, same_inputs: bool
 
 def _rates(scenarios: list[str], card_types: list[str]) -> list[pl.Expr]:
     def user(window: str, scenario: str | None, action: str) -> pl.Expr:
-        return pl.sum_horizontal(user_cell(window, scenario, card, action) for card in card_types)
+        return pl.sum_horizontal(
+            TENSOR.cell(window, (scenario, card), action) for card in card_types
+        )
 
     def item(window: str, scenario: str | None, action: str) -> pl.Expr:
-        return pl.col(item_cell(window, scenario, action))
+        return pl.col(ITEM_ACTIONS.cell(window, (scenario,), action))
 
     features = []
     for count in (user, item):

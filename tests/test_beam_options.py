@@ -4,11 +4,11 @@ import pytest
 
 from tests.support import date, outcomes, untrained, write_days
 from trinity_tf import Config, InputError
-from trinity_tf.beam_options import redact, resolved
-from trinity_tf.components.beam import run_each
-from trinity_tf.config import parse_config, without_secrets
+from trinity_tf.engines.beam import run_each
 from trinity_tf.reports.site import refresh_site
-from trinity_tf.store.folder import RunFolder
+from trinity_tf.runs.folder import RunFolder
+from trinity_tf.schema.beam_options import redact, resolved
+from trinity_tf.schema.config import parse_config, without_secrets
 
 SECRET = "hunter2hunter2"
 

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support import REPO
 from trinity_tf import Config, InputError
-from trinity_tf.config import load_config
+from trinity_tf.schema.config import load_config
 
 
 @pytest.mark.parametrize(

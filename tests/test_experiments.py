@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 from trinity_tf import Config
-from trinity_tf.experiments import exploration_trial, loop
-from trinity_tf.experiments.trials import run_trials, summarise
-from trinity_tf.pipeline import Listener
+from trinity_tf.pipeline.daily import Listener
+from trinity_tf.simulation.trials import loop
+from trinity_tf.simulation.trials.run import run_trials, summarise
 
 
 def test_changes_are_paired_by_seed():
@@ -20,7 +20,7 @@ def test_changes_are_paired_by_seed():
 def test_both_trials_run_in_a_closed_loop(tmp_path, monkeypatch):
     small = replace(loop.PRESET, rows=40_000, days=4, launch_day=0, rows_per_user=100)
     monkeypatch.setattr(loop, "PRESET", small)
-    for module in (loop, exploration_trial):
+    for module in (loop, exploration):
         monkeypatch.setattr(module, "TRAINING_DAYS", 1)
     figures = {(f.metric, f.arm): f for f in run_trials(tmp_path, 1, 3000, Config(), Listener())}
     assert figures["exploration impressions per request", "the paper's rule"].change < 0

@@ -5,7 +5,6 @@ import pytest
 from scipy.stats import beta
 
 from trinity_tf import exploration
-from trinity_tf.config import ExplorationConfig
 from trinity_tf.exploration import (
     Candidates,
     Prior,
@@ -14,6 +13,7 @@ from trinity_tf.exploration import (
     posterior,
     should_filter,
 )
+from trinity_tf.schema.config import ExplorationConfig
 
 
 def test_the_module_example():

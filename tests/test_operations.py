@@ -11,13 +11,13 @@ from benchmarks import faults
 from tests.support import artifact, date, make_day, outcomes, untrained, write_day, write_days
 from trinity_tf import Config, InputError, accept, promote, rollback, status
 from trinity_tf.components.artifacts import Split
-from trinity_tf.config import RetentionConfig
-from trinity_tf.replaying import lean_pipeline
+from trinity_tf.pipeline.replay import lean_pipeline
+from trinity_tf.runs.folder import RunFolder
+from trinity_tf.runs.records import DayRecord
+from trinity_tf.runs.releases import publish
+from trinity_tf.runs.retention import prune
+from trinity_tf.schema.config import RetentionConfig
 from trinity_tf.simulation.faults import lose_half_the_clicks
-from trinity_tf.store.folder import RunFolder
-from trinity_tf.store.records import DayRecord
-from trinity_tf.store.releases import publish
-from trinity_tf.store.retention import prune
 
 
 def test_an_accepted_day_joins_the_next_training(tmp_path):

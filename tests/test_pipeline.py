@@ -9,10 +9,10 @@ from tests.support import REPO, artifact, date, make_day, outcomes, write_day
 from trinity_tf import Config, InputError, Pipeline, predict, rollback, status
 from trinity_tf.components import pusher
 from trinity_tf.components.artifacts import Examples, Model, Split
-from trinity_tf.components.scoring import load_ranker
-from trinity_tf.replaying import lean_pipeline
+from trinity_tf.models.loading import load_ranker
+from trinity_tf.pipeline.replay import lean_pipeline
+from trinity_tf.runs.folder import RunFolder
 from trinity_tf.simulation.faults import shuffle_labels
-from trinity_tf.store.folder import RunFolder
 
 
 @pytest.fixture
@@ -108,7 +108,7 @@ def test_another_network_starts_afresh_and_must_pass_the_gate(root, log):
 def test_predict_uses_the_stored_history(trained):
     examples = artifact(trained, Examples, 2).scan().sort("timestamp", "user_id").collect()
     ranker = load_ranker(trained.folder.root / trained.folder.serving().model)
-    expected = ranker.predict(examples)["p_click"].to_numpy()
+    expected = ranker.score(examples)["p_click"].to_numpy()
     day = make_day(2, launch=2).sort("timestamp", "user_id")
     for data in (trained.data, day.to_pandas(), day.drop("click", "duration_s").to_pandas()):
         scores = predict(trained.folder.root, data).tail(3000).sort_values(["timestamp", "user_id"])

@@ -1,16 +1,11 @@
 """Trinity: ranking for a new surface with cold users and cold items.
 
-The names below load on first use, so importing the package is instant. docs/python.md shows them.
+The names below load on first use, so importing the package is instant and changes nothing in the
+program. docs/python.md shows them.
 """
 
 import importlib
-import os
 from typing import Any
-
-# TFRS needs Keras 2, and TensorFlow reads both settings when it is first imported.
-os.environ["TF_USE_LEGACY_KERAS"] = "1"
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
 
 __version__ = "0.1.0"
 
@@ -20,18 +15,20 @@ _HOMES = {
     "Component": "components.base",
     "Context": "components.base",
     "Verdict": "components.base",
-    "Config": "config",
+    "Config": "schema.config",
     "InputError": "errors",
-    "Pipeline": "pipeline",
-    "Server": "server",
-    "accept": "overrides",
-    "compute_features": "features.tables",
-    "predict": "prediction",
-    "promote": "overrides",
-    "replay": "replaying",
-    "rollback": "store.releases",
+    "Pipeline": "api",
+    "Ranker": "models.ranker",
+    "Server": "serving.server",
+    "accept": "pipeline.overrides",
+    "compute_examples": "pipeline.examples",
+    "compute_features": "features.tensor",
+    "predict": "pipeline.prediction",
+    "promote": "pipeline.overrides",
+    "replay": "api",
+    "rollback": "runs.releases",
     "simulate": "simulation.traffic",
-    "status": "store.status",
+    "status": "runs.status",
 }
 
 __all__ = list(_HOMES)

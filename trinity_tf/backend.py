@@ -31,8 +31,22 @@ def silenced() -> Iterator[None]:
         root.handlers[:] = handlers  # Beam logs at import, which installs a root handler.
 
 
+_NEEDS_KERAS_2 = (
+    "Trinity builds on TensorFlow Recommenders, which needs Keras 2, but this program's tf.keras "
+    "is already Keras 3. Set TF_USE_LEGACY_KERAS=1 in the environment, or import "
+    "trinity_tf.backend before anything uses tf.keras. trinity_tf.client works with either."
+)
+
+os.environ["TF_USE_LEGACY_KERAS"] = "1"  # TensorFlow reads it when tf.keras is first used.
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
+
 with silenced():
     import tensorflow as tf
+
+    if not tf.keras.Model.__module__.startswith("tf_keras"):
+        del os.environ["TF_USE_LEGACY_KERAS"]  # It came too late, and would only confuse.
+        raise ImportError(_NEEDS_KERAS_2)
     import tensorflow_recommenders as tfrs
     import tf_keras as keras
     from tensorflow.core.protobuf import config_pb2

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 
 import grpc
 
-from trinity_tf.online import ranking_pb2, ranking_pb2_grpc
 from trinity_tf.schema.spelling import spell
+from trinity_tf.serving.ranking import ranking_pb2, ranking_pb2_grpc
 
 Name = Any  # An id or a label: text, a number, a UUID or bytes. None is a guest's `user_id`.
 Time = dt.datetime | int  # With a time zone, or nanoseconds since 1970.

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from trinity_tf.config import ExplorationConfig
+from trinity_tf.schema.config import ExplorationConfig
 
 Floats = NDArray[np.floating]
 Flags = NDArray[np.bool_]

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import artifact, date, make_day, untrained, write_day
 from trinity_tf.components.artifacts import Events
-from trinity_tf.pipeline import Listener
+from trinity_tf.pipeline.daily import Listener
 
 ROWS = 60
 

@@ -9,8 +9,8 @@ from tests.support import artifact, date, make_day, outcomes, untrained, write_d
 from trinity_tf import Config, InputError, compute_features
 from trinity_tf.components.artifacts import Events, Examples, Split
 from trinity_tf.components.example_gen import is_held_out
-from trinity_tf.features.cells import is_cell
-from trinity_tf.store.inbox import DAY
+from trinity_tf.runs.inbox import DAY
+from trinity_tf.schema.features import is_cell
 
 
 def test_daily_counts_equal_those_of_the_whole_log(tmp_path):
@@ -96,7 +96,12 @@ def test_a_first_run_that_needs_a_config_spends_no_day(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "damage", [{"click": 0}, {"user_id": pl.when(pl.int_range(pl.len()) > 50).then("user_id")}]
+    "damage",
+    [
+        {"click": 0},
+        {"user_id": pl.when(pl.int_range(pl.len()) > 900).then("user_id")},
+        {"item_id": pl.when(pl.int_range(pl.len()) > 50).then("item_id")},
+    ],
 )
 def test_a_corrected_day_replaces_the_blocked_one(tmp_path, damage):
     write_days(tmp_path / "log", 1)

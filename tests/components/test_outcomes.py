@@ -8,9 +8,9 @@ import pytest
 from tests.support import artifact, date, make_day, untrained, write_day
 from trinity_tf import Config, Context, compute_features
 from trinity_tf.components.artifacts import Examples, Split
-from trinity_tf.components.scoring import scan
-from trinity_tf.features.cells import is_cell
-from trinity_tf.online.event_log import seed_batches
+from trinity_tf.components.support.scoring import scan
+from trinity_tf.schema.features import is_cell
+from trinity_tf.serving.state.event_log import seed_batches
 
 
 def test_a_later_row_brings_its_click_and_duration_at_its_own_time(tmp_path):

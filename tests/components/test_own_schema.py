@@ -6,8 +6,8 @@ from google.protobuf import text_format
 
 from tests.support import make_day, outcomes, untrained, write_day
 from trinity_tf.components.artifacts import Events
-from trinity_tf.components.own_schema import violation_findings, violations
-from trinity_tf.components.tfdv import schema_pb2
+from trinity_tf.engines.own_schema import violation_findings, violations
+from trinity_tf.engines.tfdv import schema_pb2
 
 ROWS = 1000
 TAGS = " ".join(f'value: "t{n}"' for n in range(200))
@@ -18,7 +18,9 @@ def findings(folder, schema, cells, rows=ROWS, rows_before=None, name="item_x"):
     events = Events.model_construct(rows=rows)
     events._path = folder
     parsed = text_format.Parse(schema, schema_pb2.Schema())
-    return list(violation_findings(violations(events, parsed, rows_before, set())))
+    return list(
+        violation_findings(violations(events.scan(), events.rows, parsed, rows_before, set()))
+    )
 
 
 @pytest.mark.parametrize(

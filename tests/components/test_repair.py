@@ -6,10 +6,10 @@ import pytest
 
 from tests.support import artifact, date, make_day, outcomes, untrained, write_day, write_days
 from trinity_tf import InputError
-from trinity_tf.components import integrity
 from trinity_tf.components.artifacts import Events, Examples
 from trinity_tf.components.base import Lineage
-from trinity_tf.components.repair import _same_as
+from trinity_tf.pipeline import integrity
+from trinity_tf.pipeline.repair import _same_as
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ from tests.support import Accept, artifact, outcomes, untrained, write_days
 from trinity_tf import Artifact, Component, Context, InputError
 from trinity_tf.components.artifacts import Events, Examples, Model
 from trinity_tf.components.base import LINEAGE_FILE, Lineage
-from trinity_tf.components.runner import wire
-from trinity_tf.store.folder import read_json
+from trinity_tf.pipeline.runner import wire
+from trinity_tf.runs.folder import read_json
 
 
 class Crash(Component):

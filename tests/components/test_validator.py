@@ -33,7 +33,7 @@ def as_guests(day, share):
         (lambda d: faults.lose_half_the_clicks(d, RNG), "click rate on home fell"),
         (lambda d: faults.add_bot_clicks(d, RNG), "click rate on home rose"),
         (lambda d: faults.duplicate(d, RNG), "exported twice"),
-        (lambda d: as_guests(d, 0.3), "30% of the rows have no user_id"),
+        (lambda d: as_guests(d, 0.3), "30% of the rows on home have no user_id"),
     ],
 )
 def test_a_broken_day_is_blocked_and_later_days_run(tmp_path, damage, cause):

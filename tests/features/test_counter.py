@@ -8,12 +8,15 @@ from hypothesis import strategies as st
 from tests.support import REPO
 from trinity_tf import InputError, compute_features
 from trinity_tf.features import counter as counting
-from trinity_tf.features.cells import WINDOWS, Layout, is_cell
-from trinity_tf.features.counter import Counter
+from trinity_tf.features.counter import EventCounter
+from trinity_tf.features.layout import Layout
 from trinity_tf.logs.timestamps import INSTANT
+from trinity_tf.schema.features import Features, cross, is_cell
 
 SECOND = 10**9
-LAYOUT = Layout(["a", "b"], ["x", "y"], ["item_topic"])
+WINDOWS = {"1h": 3600, "1d": 86_400, "7d": 7 * 86_400, "30d": 30 * 86_400}
+FEATURES = Features().adding([cross("item_topic")])
+LAYOUT = Layout(["a", "b"], ["x", "y"], FEATURES)
 SCHEMA = {
     "timestamp": pl.Int64,
     **dict.fromkeys(["user_id", "item_id", "scenario", "card_type", "item_topic"], pl.String),
@@ -44,7 +47,7 @@ def counts(events):
         pl.col("timestamp").cast(INSTANT),
         click_timestamp=(pl.col("timestamp") + pl.col("delay")).cast(INSTANT),
     )
-    result = pl.concat(Counter(table, LAYOUT).features())
+    result = pl.concat(EventCounter(table, LAYOUT).features())
     return [{n: v for n, v in row.items() if is_cell(n) and v} for row in result.to_dicts()]
 
 

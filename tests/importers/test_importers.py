@@ -5,9 +5,9 @@ import polars as pl
 import pytest
 
 from trinity_tf import InputError
-from trinity_tf.config import load_config
-from trinity_tf.importers.command import import_log
+from trinity_tf.logs.importers.command import import_log
 from trinity_tf.logs.reader import read_log
+from trinity_tf.schema.config import load_config
 
 KUAIRAND = "user_id,video_id,date,time_ms,is_click,is_like,play_time_ms,duration_ms,tab\n"
 
@@ -52,9 +52,9 @@ def test_kuairand(tmp_path):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr("trinity_tf.importers.source._BLOCK_BYTES", 500)
-    monkeypatch.setattr("trinity_tf.importers.spill._BATCH_ROWS", 40)
-    monkeypatch.setattr("trinity_tf.importers.kuairand._BLOCK_ROWS", 15)
+    monkeypatch.setattr("trinity_tf.logs.importers.source._BLOCK_BYTES", 500)
+    monkeypatch.setattr("trinity_tf.logs.importers.spill._BATCH_ROWS", 40)
+    monkeypatch.setattr("trinity_tf.logs.importers.kuairand._BLOCK_ROWS", 15)
 
 
 def test_kuairand_streams_parts_sorted_by_user_into_local_days(tmp_path, small_blocks):

@@ -11,9 +11,9 @@ from polars.testing import assert_frame_equal
 
 from tests.support import REPO
 from trinity_tf import InputError
-from trinity_tf.config import LogConfig
 from trinity_tf.logs.reader import read_log
 from trinity_tf.logs.writer import check_output, write_result
+from trinity_tf.schema.config import LogConfig
 
 SAMPLE = REPO / "data" / "sample.csv"
 TEXT = SAMPLE.read_text(encoding="utf-8")

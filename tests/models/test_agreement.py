@@ -7,12 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from trinity_tf import Config
-from trinity_tf.features.cells import Layout
-from trinity_tf.models.export import export
+from trinity_tf.features.layout import Layout
+from trinity_tf.models.exported.graph import export
+from trinity_tf.models.exported.requests import flat_request
+from trinity_tf.models.exported.servable import Servable
 from trinity_tf.models.ranker import Ranker
-from trinity_tf.serving.requests import flat_request
-from trinity_tf.serving.servable import Servable
 
 CELLS = Layout(["home"], ["news"]).tensor_cells
 NUMBERS = [f"user_number{n}" for n in range(4)]
@@ -34,9 +33,9 @@ def both(tmp_path_factory):
     rng = np.random.default_rng(0)
     numbers = (2 * rng.integers(-4, 5, (len(NUMBERS), 200)) + [[0], [1], [0], [1]]).astype(str)
     rows = table(2 * rng.integers(9, size=(200, len(CELLS))), numbers)
-    rows = rows.with_columns(click=1, weight=1.0, duration_s=pl.lit(None, pl.Float64))
-    ranker = Ranker.fit_shape(rows, NUMBERS, set(NUMBERS), Config(), None)
-    for weight in ranker.network.trainable_weights:
+    rows = rows.with_columns(click=pl.int_range(pl.len()) % 2)
+    ranker = Ranker.for_examples(rows)
+    for weight in ranker.trainable_weights:
         weight.assign(rng.normal(0, 0.15, weight.shape))
     folder = tmp_path_factory.mktemp("export")
     return ranker, export(ranker, folder), Servable(folder)
@@ -45,7 +44,7 @@ def both(tmp_path_factory):
 def assert_agreement(both, rows):
     ranker, manifest, servable = both
     served = servable.predict("serving_default", flat_request(manifest, rows))["p_click"]
-    assert_allclose(served, ranker.predict(rows)["p_click"], rtol=1e-4, atol=1e-6)
+    assert_allclose(served, ranker.score(rows)["p_click"], rtol=1e-4, atol=1e-6)
     return served
 
 

@@ -9,12 +9,12 @@ from numpy.testing import assert_allclose
 from tests.serving.batching_server import Graph, batched
 from tests.support import NEW_SCENARIO, artifact
 from trinity_tf.components.artifacts import Examples
-from trinity_tf.components.scoring import load_ranker
-from trinity_tf.models.manifest import MANIFEST_FILE, Manifest
-from trinity_tf.serving.protocol import ServingError
-from trinity_tf.serving.requests import flat_request, rank_request
-from trinity_tf.serving.servable import Servable
-from trinity_tf.serving.warmup import read_warmup
+from trinity_tf.models.exported.manifest import MANIFEST_FILE, Manifest
+from trinity_tf.models.exported.requests import flat_request, rank_request
+from trinity_tf.models.exported.servable import Servable
+from trinity_tf.models.exported.warmup import read_warmup
+from trinity_tf.models.loading import load_ranker
+from trinity_tf.serving.predict.protocol import ServingError
 
 
 class Version:
@@ -51,7 +51,7 @@ def examples(trained, day):
 
 def test_the_export_lists_its_cells_and_warms_up_without_ids(new):
     described = new.servable.predict("describe", {"request": np.array([""], object)})["manifest"]
-    assert json.loads(described[0]) == new.manifest.model_dump()
+    assert json.loads(described[0]) == new.manifest.model_dump(mode="json")
     assert "7d_home_news_click" in new.manifest.user_cells
     warmup = dict(read_warmup(new.path))
     assert list(warmup) == ["serving_default", "rank"]
@@ -61,13 +61,13 @@ def test_the_export_lists_its_cells_and_warms_up_without_ids(new):
 def test_a_request_built_before_the_launch_is_right_after_it(trained, old, new):
     assert NEW_SCENARIO in set(new.manifest.scenarios) - set(old.manifest.scenarios)
     rows = examples(trained, 1)
-    expected = new.ranker.predict(rows)["p_click"]
+    expected = new.ranker.score(rows)["p_click"]
     assert_allclose(new.flat(flat_request(old.manifest, rows)), expected, atol=1e-6)
 
 
 def test_a_request_built_after_the_launch_is_right_after_a_rollback(trained, old, new):
     rows = examples(trained, 2)
-    expected = old.ranker.predict(rows)["p_click"]
+    expected = old.ranker.score(rows)["p_click"]
     assert_allclose(old.flat(flat_request(new.manifest, rows)), expected, atol=1e-6)
 
 
@@ -83,7 +83,7 @@ def test_unseen_and_unreadable_values_score_as_in_training(trained, new):
             card_type=pl.lit("?"),
         )
     )
-    expected = new.ranker.predict(rows)["p_click"]
+    expected = new.ranker.score(rows)["p_click"]
     assert_allclose(new.flat(flat_request(new.manifest, rows)), expected, atol=1e-6)
 
 
@@ -120,7 +120,7 @@ def test_the_graph_serves_without_the_other_files(trained, new, graph):
     """A push to an object store relies on this."""
     rows = examples(trained, 2)
     served = graph.run("serving_default", flat_request(new.manifest, rows))
-    assert_allclose(served["p_click"], new.ranker.predict(rows)["p_click"], atol=1e-6)
+    assert_allclose(served["p_click"], new.ranker.score(rows)["p_click"], atol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ from tests.support import NEW_SCENARIO, artifact, date
 from trinity_tf import Server, rollback
 from trinity_tf.backend import tf
 from trinity_tf.components.artifacts import Model, Statistics
-from trinity_tf.components.tfdv import tfdv
+from trinity_tf.engines.tfdv import tfdv
 from trinity_tf.reports.site import refresh_site
-from trinity_tf.store.folder import RunFolder
+from trinity_tf.runs.folder import RunFolder
 
 
 @pytest.fixture

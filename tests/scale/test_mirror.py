@@ -9,11 +9,11 @@ from s3fs import S3FileSystem
 
 from tests.scale.fake_gcs import FakeGcs
 from trinity_tf import Config, InputError, Pipeline, rollback
-from trinity_tf.config import parse_config
-from trinity_tf.store import destination
-from trinity_tf.store.destination import GRAPH, read_export
-from trinity_tf.store.folder import RELEASE_FILE, RunFolder
-from trinity_tf.store.mirror import mirror
+from trinity_tf.runs import destination
+from trinity_tf.runs.destination import GRAPH, read_export
+from trinity_tf.runs.folder import RELEASE_FILE, RunFolder
+from trinity_tf.runs.mirror import mirror
+from trinity_tf.schema.config import parse_config
 
 CHANGES = ("pipe_file", "cp_file", "rm_file", "mv", "rm")
 

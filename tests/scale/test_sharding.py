@@ -14,7 +14,7 @@ from tests.support import artifact, make_day, outcomes, untrained, wait_until, w
 from trinity_tf import Config, InputError
 from trinity_tf.components.artifacts import SHARES, Examples, Statistics
 from trinity_tf.components.statistics_gen import StatisticsGen
-from trinity_tf.components.tfdv import tfdv
+from trinity_tf.engines.tfdv import tfdv
 
 
 def write_log(base):

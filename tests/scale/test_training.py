@@ -9,12 +9,12 @@ import pytest
 
 from tests.support import artifact, make_day, outcomes, write_days
 from trinity_tf import Config, predict
-from trinity_tf.components import example_gen, trainer
+from trinity_tf.components import example_gen
 from trinity_tf.components.artifacts import Examples, Model
 from trinity_tf.evaluation.metrics import Scored, auc, copc
 from trinity_tf.models import blockwise, feed
-from trinity_tf.replaying import lean_pipeline
-from trinity_tf.store.folder import RunFolder
+from trinity_tf.pipeline.replay import lean_pipeline
+from trinity_tf.runs.folder import RunFolder
 
 
 def quality(root):
@@ -30,9 +30,10 @@ def assert_as_good(root, trained):
 
 
 def test_the_workers_chunks_hold_every_row_once(monkeypatch):
+    monkeypatch.setattr(feed, "_WHOLE_ROWS", 0)
     monkeypatch.setattr(feed, "_CHUNK_CELLS", 100)
     tables = [pl.LazyFrame({"row": range(*span)}) for span in ((0, 1003), (1003, 1005))]
-    feeds = [feed.Feed(tables, 7, worker, 3) for worker in range(3)]
+    feeds = [feed.Feed(tables, 7, worker=worker, workers=3) for worker in range(3)]
     chunks = [one.chunk(number) for one in feeds for number in range(one.chunks)]
     assert sorted(pl.concat(chunks)["row"]) == list(range(1005))
     assert max(chunk.height for chunk in chunks) <= 100
@@ -42,7 +43,7 @@ def test_training_in_chunks_with_samples_is_as_good(trained, tmp_path, monkeypat
     monkeypatch.setattr(feed, "_WHOLE_ROWS", 0)
     monkeypatch.setattr(feed, "_CHUNK_CELLS", 200_000)
     monkeypatch.setattr(blockwise, "_TRACE_ROWS", 2500)
-    for module in (example_gen, trainer):
+    for module in (example_gen, feed):
         monkeypatch.setattr(module, "SAMPLE_ROWS", 2000)
     pipeline = lean_pipeline(trained.data, tmp_path, Config(scale={"shard_rows": 4000}))
     pipeline.run()

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 
 from trinity_tf import InputError, compute_features
 from trinity_tf.client import impression
-from trinity_tf.config import LogConfig
 from trinity_tf.logs.reader import read_log
 from trinity_tf.logs.values import as_attribute_text, as_text
-from trinity_tf.online import messages, ranking_pb2
 from trinity_tf.schema import spelling
+from trinity_tf.schema.config import LogConfig
 from trinity_tf.schema.spelling import other_spellings, spell, spell_attribute
+from trinity_tf.serving.ranking import messages, ranking_pb2
 
 ID = uuid.UUID("fe000000-0000-4000-8000-000000000001")
 PIECES = [*'017.,-+eE []{}"aF\té', "e\u0301", "0", "True", "NULL", "\\N", "na", str(ID).upper()]

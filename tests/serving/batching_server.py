@@ -8,7 +8,7 @@ import grpc
 import numpy as np
 
 from trinity_tf.backend import tf
-from trinity_tf.serving import protocol
+from trinity_tf.serving.predict import protocol
 
 MAX_BATCH_SIZE = 256
 

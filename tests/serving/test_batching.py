@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose
 from tests.serving.batching_server import BatchingServer, Graph
 from trinity_tf import Server
 from trinity_tf.errors import UnavailableError
-from trinity_tf.online.catalog import ItemDetails
-from trinity_tf.online.scorers import RemoteScorer
-from trinity_tf.serving.warmup import read_warmup
+from trinity_tf.models.exported.warmup import read_warmup
+from trinity_tf.serving.ranking.scorers import RemoteScorer
+from trinity_tf.serving.state.catalog import ItemDetails
 
 NOW = 1_709_510_400 * 10**9  # The end of the third day.
 

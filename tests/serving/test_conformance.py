@@ -13,7 +13,7 @@ from grpc import StatusCode
 
 from tests.support import REPO
 from trinity_tf.backend import tf
-from trinity_tf.serving import protocol
+from trinity_tf.serving.predict import protocol
 
 ROWS = {
     "user_id": ["u1", "nobody"],

@@ -15,8 +15,9 @@ from hypothesis import strategies as st
 
 from tests.serving.test_conformance import INSTANCES, ROWS
 from trinity_tf import Server
-from trinity_tf.online import ranking_pb2
-from trinity_tf.serving import limits, protocol, sizing
+from trinity_tf.serving import limits, sizing
+from trinity_tf.serving.predict import protocol
+from trinity_tf.serving.ranking import ranking_pb2
 
 MIB = 2**20
 PREDICT = "/tensorflow.serving.PredictionService/Predict"
@@ -110,7 +111,7 @@ def test_one_value_cannot_fill_the_memory(embedded, signature, shape, text, mess
 
 def test_large_requests_share_one_budget_and_small_ones_need_none(trained, tmp_path, monkeypatch):
     budget = limits.MemoryBudget()
-    monkeypatch.setattr("trinity_tf.server.MemoryBudget", lambda: budget)
+    monkeypatch.setattr("trinity_tf.serving.server.MemoryBudget", lambda: budget)
 
     def answers(rows):
         body = json.dumps({"instances": INSTANCES[:1] * rows}).encode()

@@ -10,8 +10,8 @@ from google.protobuf import text_format
 
 from tests.support import REPO, wait_until
 from trinity_tf import InputError, Server, rollback
-from trinity_tf.serving import protocol
-from trinity_tf.serving.warmup import read_warmup
+from trinity_tf.models.exported.warmup import read_warmup
+from trinity_tf.serving.predict import protocol
 
 
 def stub(channel):

@@ -3,9 +3,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from trinity_tf import InputError, simulate
-from trinity_tf.config import LogConfig
-from trinity_tf.logs import columns
 from trinity_tf.logs.reader import read_log
+from trinity_tf.schema import columns
+from trinity_tf.schema.config import LogConfig
 from trinity_tf.simulation.presets import PRESETS
 from trinity_tf.simulation.traffic import simulate_days
 

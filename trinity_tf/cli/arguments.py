@@ -6,8 +6,8 @@ from pathlib import Path
 from absl.flags import argparse_flags
 
 from trinity_tf import __version__
+from trinity_tf.schema.variants import VARIANTS
 from trinity_tf.simulation.presets import PRESETS
-from trinity_tf.variants import VARIANTS
 
 _EPILOG = "Exit status: 0 done, 2 bad usage or input, 3 when `run` blocked a day."
 

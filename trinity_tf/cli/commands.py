@@ -4,9 +4,9 @@ import json
 from argparse import Namespace
 
 from trinity_tf.cli.text import day_line, say
-from trinity_tf.config import load_config
-from trinity_tf.store.folder import RunFolder
-from trinity_tf.store.status import staleness
+from trinity_tf.runs.folder import RunFolder
+from trinity_tf.runs.status import staleness
+from trinity_tf.schema.config import load_config
 
 BLOCKED = 3
 
@@ -25,31 +25,32 @@ def simulate(arguments: Namespace) -> None:
 
 
 def import_log(arguments: Namespace) -> None:
-    from trinity_tf.importers.command import import_log
+    from trinity_tf.logs.importers.command import import_log
 
     for line in import_log(arguments.format, arguments.source, arguments.out):
         say(line)
 
 
 def features(arguments: Namespace) -> None:
-    from trinity_tf.features.tables import tensor_blocks
-    from trinity_tf.logs import columns
+    from trinity_tf.features.tensor import tensor_blocks
     from trinity_tf.logs.reader import read_log
     from trinity_tf.logs.writer import check_output, write_result
+    from trinity_tf.schema import columns
 
     check_output(arguments.out)
-    config = load_config(arguments.config, arguments.data).log
+    settings = load_config(arguments.config, arguments.data)
+    config = settings.log
     log = read_log(arguments.data, config, note=say)
-    used = {*columns.STANDARD, *columns.attributes(log.columns, config)}
+    used = {*columns.STANDARD, *config.outcomes, *columns.attributes(log.columns, config)}
     if ignored := [name for name in log.columns if name not in used]:
         say(f"Ignored columns, copied as they are: {', '.join(ignored)}.")
-    write_result(tensor_blocks(log), arguments.out)
+    write_result(tensor_blocks(log, settings.features.windows), arguments.out)
     say(f"Wrote {log.height:,} rows to {arguments.out}.")
 
 
 def run(arguments: Namespace) -> int:
+    from trinity_tf.api import Pipeline
     from trinity_tf.cli.progress import console_listener
-    from trinity_tf.pipeline import Pipeline
 
     pipeline = Pipeline(arguments.data, arguments.root, arguments.config)
     with console_listener() as listener:
@@ -63,12 +64,12 @@ def run(arguments: Namespace) -> int:
 
 
 def status(arguments: Namespace) -> None:
-    from trinity_tf.store.status import status
+    from trinity_tf.runs.status import status
 
     if arguments.json:
         print(json.dumps(status(arguments.root), indent=2))
         return
-    folder = RunFolder.open(arguments.root)
+    folder = RunFolder.open(arguments.root, only_records=True)
     for record in folder.days():
         say(day_line(record))
         for note in record.notes:
@@ -77,21 +78,21 @@ def status(arguments: Namespace) -> None:
 
 
 def rollback(arguments: Namespace) -> None:
-    from trinity_tf.store.releases import rollback
+    from trinity_tf.runs.releases import rollback
 
     release = rollback(arguments.root, arguments.to)
     _changed(arguments, f"Version {release.restored_from} is serving again, as {release.version}.")
 
 
 def accept(arguments: Namespace) -> None:
-    from trinity_tf.overrides import accept
+    from trinity_tf.pipeline.overrides import accept
 
     rows = accept(arguments.root, arguments.day)
     _changed(arguments, f"The {rows:,} sound rows of {arguments.day} join the next training.")
 
 
 def promote(arguments: Namespace) -> None:
-    from trinity_tf.overrides import promote
+    from trinity_tf.pipeline.overrides import promote
 
     version = promote(arguments.root, arguments.day).version
     _changed(arguments, f"The candidate of {arguments.day} is serving, as version {version}.")
@@ -102,16 +103,16 @@ def predict(arguments: Namespace) -> None:
 
     check_output(arguments.out)
     version = RunFolder.open(arguments.root).require_serving().version
-    from trinity_tf.prediction import prediction_blocks
+    from trinity_tf.pipeline.prediction import prediction_blocks
 
     write_result(prediction_blocks(arguments.root, arguments.data, arguments.config), arguments.out)
     say(f"Wrote version {version}'s predictions to {arguments.out}.")
 
 
 def replay(arguments: Namespace) -> None:
+    from trinity_tf.api import replay
     from trinity_tf.cli.progress import console_listener
-    from trinity_tf.evaluation.tables import CLICK_METRICS
-    from trinity_tf.replaying import replay
+    from trinity_tf.evaluation.slices import CLICK_METRICS
 
     with console_listener() as listener:
         where = arguments.data, arguments.test_from, arguments.out
@@ -151,7 +152,7 @@ def export(arguments: Namespace) -> None:
 
 def experiment(arguments: Namespace) -> None:
     from trinity_tf.cli.progress import console_listener
-    from trinity_tf.experiments.trials import run_trials
+    from trinity_tf.simulation.trials.run import run_trials
 
     with console_listener() as listener:
         size = arguments.seeds, arguments.requests

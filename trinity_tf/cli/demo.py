@@ -9,17 +9,17 @@ import numpy as np
 import polars as pl
 
 from trinity_tf import atomic
+from trinity_tf.api import Pipeline
 from trinity_tf.cli.progress import console_listener
 from trinity_tf.cli.text import say
 from trinity_tf.client import Client
 from trinity_tf.components.artifacts import Events
-from trinity_tf.config import Config
 from trinity_tf.errors import InputError
-from trinity_tf.pipeline import Pipeline
+from trinity_tf.runs.folder import RunFolder
+from trinity_tf.schema.config import Config
 from trinity_tf.simulation.faults import lose_half_the_clicks
 from trinity_tf.simulation.presets import PRESETS
 from trinity_tf.simulation.traffic import simulate_days, write_days
-from trinity_tf.store.folder import RunFolder
 
 _PRESET = replace(PRESETS["demo"], rows=100_000, days=9, launch_day=2, volatile_days=(5,))
 _FAULTY_DAY = 7
@@ -57,7 +57,7 @@ def _days(faulty: dt.date) -> Iterator[tuple[dt.date, pl.DataFrame]]:
 
 def _rank_a_slate(folder: RunFolder) -> None:
     """Ranks recent items, over gRPC, for the last user for whom the filter drops some."""
-    from trinity_tf.server import Server
+    from trinity_tf.serving.server import Server
 
     events = Events.load(folder.root / folder.days()[-1].artifacts["Events"]).scan().collect()
     recent = events.filter(scenario="classic").reverse()

@@ -18,6 +18,7 @@ INTERRUPTED = 130
 
 
 def main() -> None:
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # gRPC may load before TensorFlow does.
     if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal need not know μ or a user's alphabet.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

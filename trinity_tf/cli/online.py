@@ -7,10 +7,10 @@ from argparse import Namespace
 from contextlib import ExitStack, closing
 
 from trinity_tf.cli.text import say
-from trinity_tf.config import load_config
 from trinity_tf.errors import InputError
+from trinity_tf.runs.folder import RunFolder
+from trinity_tf.schema.config import load_config
 from trinity_tf.serving.access import Access
-from trinity_tf.store.folder import RunFolder
 
 
 def serve(arguments: Namespace) -> None:
@@ -18,7 +18,7 @@ def serve(arguments: Namespace) -> None:
     access = Access(arguments.tls_cert, arguments.tls_key, token, arguments.insecure)
     access.check(arguments.host)
     RunFolder.open(arguments.root).require_serving()
-    from trinity_tf.server import Server
+    from trinity_tf.serving.server import Server
 
     server = Server(
         *(arguments.root, arguments.port, arguments.rest_port, arguments.host),
@@ -46,10 +46,10 @@ def audience(arguments: Namespace) -> None:
     config = load_config(arguments.config, default=folder.config())
     if arguments.top < 1 or not all("=" in pair for pair in arguments.set):
         raise InputError("--top must be 1 or more, and each --set must be NAME=VALUE")
-    from trinity_tf.online import messages, ranking_pb2
-    from trinity_tf.online.scorers import LocalScorer
-    from trinity_tf.online.upkeep import open_service
-    from trinity_tf.serving.manager import ModelManager
+    from trinity_tf.serving.predict.manager import ModelManager
+    from trinity_tf.serving.ranking import messages, ranking_pb2
+    from trinity_tf.serving.ranking.scorers import LocalScorer
+    from trinity_tf.serving.ranking.upkeep import open_service
 
     values = dict(pair.split("=", 1) for pair in arguments.set)
     item = ranking_pb2.ItemDetails(card_type=values.pop("card_type", ""), attributes=values)
@@ -76,11 +76,11 @@ def audience(arguments: Namespace) -> None:
 def export(arguments: Namespace) -> None:
     folder = RunFolder.open(arguments.root)
     timezone = load_config(arguments.config, default=folder.config()).log.timezone
-    from trinity_tf.online.batches import Batch
-    from trinity_tf.online.event_log import write_log
-    from trinity_tf.online.stores import entries, open_store
+    from trinity_tf.serving.state.batches import EventBatch
+    from trinity_tf.serving.state.event_log import write_log
+    from trinity_tf.serving.state.stores import entries, open_store
 
     out = arguments.out or folder.online_log
     with closing(open_store(arguments.state or folder.online_state)) as store:
-        rows = write_log((Batch.decode(entry.data) for entry in entries(store)), out, timezone)
+        rows = write_log((EventBatch.decode(entry.data) for entry in entries(store)), out, timezone)
     say(f"Wrote {rows:,} recorded impressions to {out}." if rows else "Nothing has been recorded.")

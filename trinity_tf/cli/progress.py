@@ -9,8 +9,8 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeEl
 from rich.text import Text
 
 from trinity_tf.cli.text import day_line, printable
-from trinity_tf.pipeline import Listener
-from trinity_tf.store.records import DayRecord
+from trinity_tf.pipeline.daily import Listener
+from trinity_tf.runs.records import DayRecord
 
 _COLOURS = {"promoted": "green", "rejected": "yellow", "blocked": "red", "skipped": "dim"}
 

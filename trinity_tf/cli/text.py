@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from trinity_tf.store.records import DayRecord
+    from trinity_tf.runs.records import DayRecord
 
 _SHOWN_SCENARIOS = 5
 

@@ -1,1 +1,1 @@
-"""The pipeline's steps, one to a file, and the runner that wires them by their types."""
+"""The pipeline's steps, one to a file, with their base class and artifact types."""

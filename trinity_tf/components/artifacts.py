@@ -7,11 +7,13 @@ from typing import Literal
 import polars as pl
 
 from trinity_tf.components.base import Artifact
+from trinity_tf.evaluation.findings import Finding
 from trinity_tf.evaluation.gate import Check
 from trinity_tf.evaluation.labels import SliceSummary
 from trinity_tf.logs.writer import scan_file, shard_file
 from trinity_tf.models.sampling import unsampled
-from trinity_tf.store.records import Record
+from trinity_tf.runs.records import Frozen
+from trinity_tf.schema.features import Features
 
 Share = Literal["train", "holdout"]
 SHARES: tuple[Share, ...] = ("train", "holdout")
@@ -55,10 +57,15 @@ class Examples(Artifact):
     clicks: dict[Share, int]
     numeric: list[str]
     categorical: list[str]
-    crosses: list[str]
+    features: Features
+    outdated: bool = False  # Counted by rules that have changed since.
     leaks: dict[str, str]  # Attributes left out because they give the click away, and how.
     shards: int | None = None
     sampled: list[Share] = []  # The large ones, which have a sample in `sample-<share>.parquet`.
+
+    @property
+    def crosses(self) -> list[str]:
+        return self.features.crosses
 
     def scan(self, *shares: Share) -> pl.LazyFrame:
         return scan_file(
@@ -88,7 +95,7 @@ class Monitoring(Artifact):
     version: int | None
     scenarios: dict[str, SliceSummary]
     duplicate_share: float
-    guest_share: float = 0
+    guest_shares: dict[str, float] = {}  # By scenario.
     calibration: dict[str, list[tuple[float, float, int]]] = {}
 
 
@@ -104,17 +111,6 @@ class Schema(Artifact):
     inferred_from: dt.date | None  # None for the user's own schema.
 
 
-class Finding(Record):
-    """Something unusual about a day.
-
-    One that is `lasting` blocks the day until enough days in a row agree on it.
-    """
-
-    key: str
-    severity: Literal["broken", "lasting", "warning"]
-    message: str
-
-
 class Validation(Artifact):
     """The findings, worst first. TFDV's own are in `anomalies.pbtxt`."""
 
@@ -122,7 +118,7 @@ class Validation(Artifact):
     adopted: list[dt.date] = []  # Blocked days that this day shows to have been the new normal.
 
 
-class Part(Record):
+class Part(Frozen):
     """One share of one day's examples."""
 
     day: dt.date
@@ -142,6 +138,10 @@ class Split(Artifact):
     replay: list[Part]
     judged: list[Part]
     normal_since: dt.date | None
+
+    @property
+    def first_day(self) -> dt.date | None:
+        return min((part.day for part in self.fresh + self.replay + self.judged), default=None)
 
 
 class Model(Artifact):

@@ -7,23 +7,23 @@ from typing import Any, ClassVar, Self, TypeVar
 
 from pydantic import BaseModel, PrivateAttr
 
-from trinity_tf.config import Config
-from trinity_tf.store.folder import RunFolder, read_json
-from trinity_tf.store.inbox import Piece
-from trinity_tf.store.records import DayRecord, Outcome, Record, Release
+from trinity_tf.runs.folder import RunFolder, read_json
+from trinity_tf.runs.inbox import Piece
+from trinity_tf.runs.records import DayOutcome, DayRecord, Frozen, Release
+from trinity_tf.schema.config import Config
 
 ARTIFACT_FILE = "artifact.json"
 LINEAGE_FILE = "lineage.json"
 
 
-class Verdict(Record):
+class Verdict(Frozen):
     """Any outcome but `promoted` ends the day. The last verdict given is the day's."""
 
-    outcome: Outcome
+    outcome: DayOutcome
     reason: str
 
 
-class Artifact(Record):
+class Artifact(Frozen):
     """A component's result: small typed fields, and any files in the folder `path`."""
 
     verdict: Verdict | None = None

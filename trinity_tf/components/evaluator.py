@@ -7,11 +7,12 @@ import polars as pl
 
 from trinity_tf.components.artifacts import Evaluation, Model, Split, Validation
 from trinity_tf.components.base import Component, Context, Verdict
-from trinity_tf.components.scoring import load_ranker, scan, score
+from trinity_tf.components.support.scoring import scan, score
 from trinity_tf.evaluation import gate
 from trinity_tf.evaluation.labels import COLLAPSE, beats_chance, summarise
 from trinity_tf.evaluation.metrics import Floats, Scored, slices
-from trinity_tf.store.records import Release
+from trinity_tf.models.loading import load_ranker
+from trinity_tf.runs.records import Release
 
 _ANCHOR_STEPS = 5  # How many promotions back the older model lies.
 
@@ -56,7 +57,7 @@ class Evaluator(Component):
             against = f"version {deployed.version}", predictions(deployed)
             decision = gate.judge_as_paper(candidate, *against, scenarios, settings.delta)
         else:
-            releases = [deployed, *_anchor(context, deployed)]
+            releases = references_for(deployed, context.folder.releases())
             references = {f"version {r.version}": predictions(r) for r in releases}
             decision = gate.judge(candidate, references, scenarios)
         verdict = Verdict(
@@ -65,10 +66,10 @@ class Evaluator(Component):
         return Evaluation(checks=decision.checks, scenarios=summary, verdict=verdict)
 
 
-def _anchor(context: Context, deployed: Release) -> list[Release]:
-    """An ancestor of the deployed model, so that daily tolerances cannot add up to a decline."""
-    releases = {release.version: release for release in context.folder.releases()}
-    anchor = deployed
+def references_for(deployed: Release, releases: list[Release]) -> list[Release]:
+    """The deployed model and an ancestor, so that daily tolerances cannot add up to a decline."""
+    by_version = {release.version: release for release in releases}
+    ancestor = deployed
     for _ in range(_ANCHOR_STEPS):
-        anchor = releases.get(anchor.parent or 0, anchor)
-    return [] if anchor is deployed else [anchor]
+        ancestor = by_version.get(ancestor.parent or 0, ancestor)
+    return [deployed] if ancestor is deployed else [deployed, ancestor]

@@ -7,20 +7,16 @@ import polars as pl
 
 from trinity_tf.components.artifacts import Events, Examples, Share, share_files
 from trinity_tf.components.base import Component, Context
-from trinity_tf.components.counting import count
-from trinity_tf.components.history import trusted_days
-from trinity_tf.evaluation.leaks import giveaway
+from trinity_tf.components.support.counting import count
+from trinity_tf.components.support.history import trusted_days
+from trinity_tf.evaluation.leaks import find_leaks
+from trinity_tf.features.attributes import features_to_count, find_attributes
 from trinity_tf.features.sharding import stable_hash
-from trinity_tf.logs import columns
 from trinity_tf.logs.reader import FAULT
 from trinity_tf.logs.writer import scan_file, write_result
 from trinity_tf.models.sampling import SAMPLE_ROWS, sample_of, unsampled
-from trinity_tf.store.events import readable
-from trinity_tf.store.inbox import DAY
-
-MAX_CROSSES = 8
-
-_NUMERIC_SHARE = 0.9  # A few stray words don't make a numeric attribute categorical.
+from trinity_tf.runs.events import readable
+from trinity_tf.runs.inbox import DAY
 
 
 class ExampleGen(Component):
@@ -31,16 +27,11 @@ class ExampleGen(Component):
         sound = rows.filter(pl.col(FAULT).is_null())
         past = context.past(Examples)
         last = next((past[day] for day in reversed(trusted_days(context)) if day in past), None)
-        numeric, categorical = _kinds(sound, context, last)
-        leaks = _leaks(sound, numeric, categorical, context, last)
-        numeric, categorical = (
-            [n for n in kind if n not in leaks] for kind in (numeric, categorical)
-        )
-        crosses = list(last.crosses) if last else []
-        crosses += [
-            name for name in categorical if name.startswith("item_") and name not in crosses
-        ]
-        crosses = crosses[:MAX_CROSSES]
+        log = context.config.log
+        attributes = find_attributes(sound, log, last.categorical if last else ())
+        leaks = find_leaks(sound, attributes, log.trusted, last.leaks if last else {})
+        attributes = attributes.without(leaks)
+        features = features_to_count(attributes, context.config, last.features if last else None)
 
         held_out = is_held_out(sound, context.config.gate.holdout_share)
         shares: dict[Share, pl.DataFrame] = {
@@ -51,7 +42,7 @@ class ExampleGen(Component):
         sizes = {share: part.height for share, part in shares.items()}
         clicks = {share: int(part["click"].sum()) for share, part in shares.items()}
         del rows, sound
-        shards = count(context, out, events, shares, faulty, crosses)
+        shards = count(context, out, events, shares, faulty, features)
         sampled = [share for share, size in sizes.items() if size > SAMPLE_ROWS]
         for share in sampled:
             table = unsampled(scan_file(share_files(out, share, shards)))
@@ -60,9 +51,9 @@ class ExampleGen(Component):
         return Examples(
             rows=sizes,
             clicks=clicks,
-            numeric=numeric,
-            categorical=categorical,
-            crosses=crosses,
+            numeric=attributes.numeric,
+            categorical=attributes.categorical,
+            features=features,
             leaks=leaks,
             shards=shards,
             sampled=sampled,
@@ -79,35 +70,3 @@ def is_held_out(rows: pl.DataFrame, share: float) -> pl.Series:
     request = pl.coalesce("request_id", visit)
     hashes = stable_hash(rows.select(pl.concat_str(DAY, request)).to_series())
     return hashes.cast(pl.Float64) / 2.0**64 < share
-
-
-def _leaks(
-    rows: pl.DataFrame,
-    numeric: list[str],
-    categorical: list[str],
-    context: Context,
-    last: Examples | None,
-) -> dict[str, str]:
-    """One that leaked before stays out, even on a day too small to show it."""
-    known = last.leaks if last else {}
-    names = (name for name in numeric + categorical if name not in context.config.log.trusted)
-    found = {name: known.get(name) or giveaway(rows, name, name in numeric) for name in names}
-    return {name: how for name, how in found.items() if how}
-
-
-def _kinds(
-    rows: pl.DataFrame, context: Context, last: Examples | None
-) -> tuple[list[str], list[str]]:
-    """An attribute that was categorical stays so, even on a day when its values are all digits."""
-    numeric: list[str] = []
-    categorical: list[str] = []
-    for name in columns.attributes(rows.columns, context.config.log):
-        text = rows[name].drop_nulls()
-        if not len(text):
-            continue
-        is_code = columns.is_code(name, context.config.log) or text.str.contains(r"^0\d").any()
-        numbers = text.cast(pl.Float64, strict=False).count()
-        is_numeric = not is_code and numbers >= _NUMERIC_SHARE * len(text)
-        was_categorical = last is not None and name in last.categorical
-        (numeric if is_numeric and not was_categorical else categorical).append(name)
-    return numeric, categorical

@@ -9,17 +9,17 @@ import polars as pl
 
 from trinity_tf.components.artifacts import OUTCOMES_FILE, Events
 from trinity_tf.components.base import Component, Context
-from trinity_tf.components.history import as_it_stands, stored_events, trusted_days
+from trinity_tf.components.support.history import as_it_stands, stored_events, trusted_days
 from trinity_tf.errors import InputError
-from trinity_tf.features.cells import WINDOWS, Layout
-from trinity_tf.features.counter import layout_of, with_card_type
+from trinity_tf.features.layout import Layout, layout_of, with_card_type
 from trinity_tf.logs.reader import FAULT, concat
 from trinity_tf.logs.repeats import OUTCOME_SCHEMA, new_outcomes, without_repeats
 from trinity_tf.logs.writer import scan_file
-from trinity_tf.store.events import GUEST_KEY, readable, unmatched
-from trinity_tf.store.inbox import DAY, EVENT_SCHEMA, Piece
+from trinity_tf.runs.events import GUEST_KEY, readable, unmatched
+from trinity_tf.runs.inbox import DAY, EVENT_SCHEMA, Piece
+from trinity_tf.schema.features import HISTORY, Features, window_seconds
 
-_MONTH = dt.timedelta(seconds=max(WINDOWS.values()), days=2)
+_MONTH = dt.timedelta(seconds=window_seconds(HISTORY), days=2)
 
 
 class Ingest(Component):
@@ -37,10 +37,13 @@ class Ingest(Component):
         )
         late, repaired = _late_rows(earlier, context)
         recent = {day: batch for day, batch in batches.items() if day > context.day - _MONTH}
+        features = Features(windows=context.config.features.windows)
         repeats = _repeats(rows, recent, repaired)
         rows = without_repeats(concat([late, own]))
         rows = rows.filter(~pl.col("event_id").is_in(repeats.ids.implode()).fill_null(False))
-        rows = _within_limits(rows, recent.values()).sort("timestamp", maintain_order=True)
+        rows = _within_limits(rows, recent.values(), features).sort(
+            "timestamp", maintain_order=True
+        )
         rows.write_parquet(out / "events.parquet")
         if repeats.amended:
             repeats.outcomes.write_parquet(out / OUTCOMES_FILE)
@@ -51,7 +54,7 @@ class Ingest(Component):
         notes += [f"The corrected rows of {day} replace the blocked ones." for day in repaired]
         if count := late[FAULT].count():
             notes.append(f"{count:,} of the late rows are faulty: {late[FAULT].drop_nulls()[0]}.")
-        layout = layout_of(readable(rows))
+        layout = layout_of(readable(rows), features)
         notes += _near_duplicates(layout.scenarios, recent.values())
         seconds = pl.col("duration_s").fill_null(0).ceil().cast(pl.Int64)
         end = pl.max_horizontal("timestamp", "click_timestamp").to_physical() + seconds * 10**9
@@ -166,7 +169,9 @@ def _is_correction(arrived: pl.DataFrame, old: pl.DataFrame) -> bool:
     return identical < matched
 
 
-def _within_limits(rows: pl.DataFrame, recent: Collection[Events]) -> pl.DataFrame:
+def _within_limits(
+    rows: pl.DataFrame, recent: Collection[Events], features: Features
+) -> pl.DataFrame:
     """If new scenarios or card types would overflow the tensor, their rows become faults."""
     scenarios = sorted({name for batch in recent for name in batch.scenarios})
     card_types = sorted({name for batch in recent for name in batch.card_types})
@@ -175,6 +180,7 @@ def _within_limits(rows: pl.DataFrame, recent: Collection[Events]) -> pl.DataFra
         Layout(
             list({*scenarios, *labels["scenario"].unique()}),
             list({*card_types, *labels["card_type"].unique()}),
+            features,
         )
     except InputError as error:
         labels = with_card_type(rows)

@@ -7,11 +7,13 @@ import polars as pl
 
 from trinity_tf.components.artifacts import Examples, Monitoring
 from trinity_tf.components.base import Component, Context
-from trinity_tf.components.scoring import load_ranker, score
+from trinity_tf.components.support.scoring import score
 from trinity_tf.evaluation.labels import summarise
 from trinity_tf.evaluation.metrics import Scored, calibration_curve, slices
+from trinity_tf.models.loading import load_ranker
 from trinity_tf.models.spec import Spec
-from trinity_tf.store.events import KEY
+from trinity_tf.runs.events import KEY
+from trinity_tf.schema.tasks import is_satisfied
 
 
 class Monitor(Component):
@@ -27,11 +29,12 @@ class Monitor(Component):
         else:
             rows = rows.with_columns(p_click=np.nan)
         scored = Scored.of(rows["click"], rows["p_click"], rows["user_id"])
+        guests = rows.group_by("scenario").agg(pl.col("user_id").is_null().mean())
         return Monitoring(
             version=context.deployed.version if context.deployed else None,
             scenarios=summarise(scored, slices(rows["scenario"])),
             duplicate_share=(rows.height - rows.n_unique(KEY)) / max(rows.height, 1),
-            guest_share=rows["user_id"].null_count() / max(rows.height, 1),
+            guest_shares=dict(guests.sort("scenario").iter_rows()),
             calibration=calibration,
         )
 
@@ -40,7 +43,7 @@ def _curves(rows: pl.DataFrame, spec: Spec) -> dict[str, list[tuple[float, float
     targets = {"click": (rows, rows["click"], rows["p_click"])}
     if spec.duration_edges:
         known = rows.filter((pl.col("click") == 0) | pl.col("duration_s").is_not_null())
-        satisfied = (known["click"] == 1) & (known["duration_s"] > spec.satisfied_after_s)
+        satisfied = is_satisfied(known["click"] == 1, known["duration_s"], spec.satisfied_after_s)
         targets["satisfaction"] = known, satisfied, known["p_satisfied"]
         timed = known.filter(pl.col("click") == 1)
         longest = timed["duration_s"] > spec.duration_edges[-1]

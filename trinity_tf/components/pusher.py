@@ -8,14 +8,13 @@ import polars as pl
 
 from trinity_tf.components.artifacts import Evaluation, Examples, Model, Pushed
 from trinity_tf.components.base import Component, Context, Verdict
-from trinity_tf.components.scoring import load_ranker
 from trinity_tf.errors import InputError
-from trinity_tf.models.export import export
+from trinity_tf.models.exported.graph import export
+from trinity_tf.models.exported.requests import flat_request, rank_request
+from trinity_tf.models.exported.servable import Servable
+from trinity_tf.models.loading import load_ranker
 from trinity_tf.models.ranker import Ranker
-from trinity_tf.serving.requests import flat_request, rank_request
-from trinity_tf.serving.servable import Servable
-from trinity_tf.serving.warmup import write_warmup
-from trinity_tf.store.releases import publish
+from trinity_tf.runs.releases import publish
 
 _CHECK_ROWS = 256
 _CANDIDATES = 32
@@ -55,8 +54,8 @@ class Pusher(Component):
 
 
 def export_checked(ranker: Ranker, examples: Examples, folder: Path) -> None:
-    """Exports with warm-up records, loads the result in a session as TF Serving does, and compares
-    both signatures with the trainer's predictions on some of `examples`."""
+    """Exports, loads the result in a session as TF Serving does, and compares both signatures with
+    the trainer's predictions on some of `examples`."""
     every = sum(examples.rows.values()) // _CHECK_ROWS + 1
     rows = examples.scan().gather_every(every).collect(engine="streaming")
     manifest = export(ranker, folder)
@@ -68,11 +67,10 @@ def export_checked(ranker: Ranker, examples: Examples, folder: Path) -> None:
         ("serving_default", flat_request(manifest, rows), rows),
         ("rank", rank_request(manifest, slate), slate),
     ]
-    write_warmup(folder, [(signature, inputs) for signature, inputs, _ in requests])
     servable = Servable(folder, warm_up=False)
     for signature, inputs, table in requests:
         served = servable.predict(signature, inputs)
-        for column in ranker.predict(table):
+        for column in ranker.score(table):
             expected = column.to_numpy()
             got = served[column.name].reshape(expected.shape)
             if not np.allclose(got, expected, rtol=_TOLERANCE, atol=_TOLERANCE / 10):

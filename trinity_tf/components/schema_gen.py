@@ -8,9 +8,9 @@ from google.protobuf import text_format
 
 from trinity_tf.components.artifacts import Schema, Statistics
 from trinity_tf.components.base import Component, Context
-from trinity_tf.components.history import trusted_days
-from trinity_tf.components.identities import identifying_columns
-from trinity_tf.components.tfdv import log_statistics, schema_pb2, tfdv
+from trinity_tf.components.support.history import trusted_days
+from trinity_tf.engines.identities import identifying_columns
+from trinity_tf.engines.tfdv import log_statistics, schema_pb2, tfdv
 from trinity_tf.errors import InputError
 
 _DRIFT = 0.2

@@ -14,7 +14,7 @@ from trinity_tf.components.artifacts import (
     Validation,
 )
 from trinity_tf.components.base import Component, Context, Verdict
-from trinity_tf.components.history import adoptions, trusted_days
+from trinity_tf.components.support.history import adoptions, trusted_days
 from trinity_tf.evaluation.gate import MIN_CLICKS
 
 TRAINING_DAYS = 30

@@ -10,10 +10,10 @@ import polars as pl
 
 from trinity_tf.components.artifacts import ALL_ROWS, SLICE_PREFIX, Events, Examples, Statistics
 from trinity_tf.components.base import Component, Context
-from trinity_tf.components.identities import anonymise
-from trinity_tf.components.tfdv import statistics_in_memory, statistics_pb2
-from trinity_tf.components.tfdv_beam import statistics_on_beam
-from trinity_tf.features.cells import is_cell
+from trinity_tf.engines.identities import anonymise
+from trinity_tf.engines.tfdv import statistics_in_memory, statistics_pb2
+from trinity_tf.engines.tfdv_beam import statistics_on_beam
+from trinity_tf.schema.features import is_cell
 
 _MAX_ROWS = 100_000
 _MAX_COUNT_ROWS = 20_000

@@ -12,44 +12,55 @@ import polars as pl
 from trinity_tf.backend import keras, tf
 from trinity_tf.components.artifacts import Examples, Model, Part, Split
 from trinity_tf.components.base import Component, Context, Verdict
-from trinity_tf.components.scoring import load_ranker, scan, scan_sample
-from trinity_tf.logs.columns import attributes
-from trinity_tf.models.cluster import descend_together
+from trinity_tf.components.support.scoring import scan, scan_sample
+from trinity_tf.engines.distribute import descend_together
+from trinity_tf.features.attributes import Attributes
 from trinity_tf.models.descent import Curve
 from trinity_tf.models.feed import Feed
-from trinity_tf.models.ranker import Ranker, same_network
-from trinity_tf.models.sampling import SAMPLE_ROWS, sample_of, unsampled
-from trinity_tf.models.training import descend_through, train
-from trinity_tf.store.inbox import DAY
+from trinity_tf.models.loading import load_ranker
+from trinity_tf.models.own_network import describe_network
+from trinity_tf.models.sampling import sample_of, unsampled
+from trinity_tf.models.spec import Spec
+from trinity_tf.models.training import train
+from trinity_tf.runs.inbox import DAY
+from trinity_tf.schema.columns import attributes
+from trinity_tf.schema.config import Config
 
 
 class Trainer(Component):
-    """Learns from every row that the deployed model has not seen, and a sample of those it has."""
+    """Learns from every row that the deployed model has not seen, and a sample of those it has.
+
+    `network` is a Keras model to use in place of ours, between the embeddings and the towers.
+    """
 
     label = "training"
 
+    def __init__(self, network: keras.Model | None = None) -> None:
+        self.own_network = None if network is None else describe_network(network)
+
     def run(self, context: Context, out: Path, examples: Examples, split: Split) -> Model:
         config, notes = context.config, []
-        parent = (
-            load_ranker(context.folder.root / context.deployed.model) if context.deployed else None
-        )
-        known = parent.spec.attributes if parent else []
-        if parent and not (
-            same_network(parent.spec.model, config.model) and attributes(known, config.log) == known
-        ):
+        empty = Spec.empty(config, self.own_network)
+        parent = context.deployed and load_ranker(context.folder.root / context.deployed.model)
+        if parent and not _can_start(parent.spec, empty, config):
             parent = None
             split = split.model_copy(update={"fresh": split.replay + split.fresh, "replay": []})
             notes.append("The config changed the network, so training started from new weights.")
 
-        ranker, curve, rows = _fit(context, examples, split, parent)
-        ranker.save(out)
+        feed = _feed(context, split)
+        found = Attributes(examples.numeric, examples.categorical)
+        together = (
+            partial(descend_together, context.folder.root) if config.scale.distribute else None
+        )
+        ranker, curve = train(parent or empty, feed, found, config, together)
+        ranker.store(out)
         _log_for_tensorboard(curve, out)
         diverged = Verdict(outcome="rejected", reason="Training diverged: the loss is not finite.")
         return Model(
             seen=[part.name for part in split.replay + split.fresh],
             attributes=ranker.spec.attributes,
             warm_started=parent is not None,
-            rows=rows,
+            rows=feed.rows,
             batch_size=curve.batch_size,
             steps=curve.steps,
             losses=[loss if math.isfinite(loss) else None for loss in curve.losses],
@@ -58,33 +69,21 @@ class Trainer(Component):
         )
 
 
-def _fit(
-    context: Context, examples: Examples, split: Split, parent: Ranker | None
-) -> tuple[Ranker, Curve, int]:
-    """The trained model, its losses, and the number of rows."""
-    config = context.config
-    rng = np.random.default_rng([config.training.seed, context.day.toordinal()])
+def _can_start(parent: Spec, wanted: Spec, config: Config) -> bool:
+    none_is_ignored = attributes(parent.attributes, config.log) == parent.attributes
+    return none_is_ignored and parent.has_network_of(wanted)
+
+
+def _feed(context: Context, split: Split) -> Feed:
+    settings = context.config.training
+    rng = np.random.default_rng([settings.seed, context.day.toordinal()])
     seed = int(rng.integers(2**31))
-    replayed = sample_of(_samples(context, split.replay), config.training.replay_rows, rng)
-    fresh = [unsampled(scan(context, part)) for part in split.fresh]
-    tables = [_dated(table, context, split) for table in fresh + [r.lazy() for r in replayed]]
-
-    feed, descent = Feed(tables, seed), None
-    if feed.fits_in_memory:
-        rows = sample = pl.concat(pl.collect_all(tables), how="diagonal")
-    else:
-        drawn = sample_of(_samples(context, split.fresh), SAMPLE_ROWS, rng) + replayed
-        sample = _dated(pl.concat(drawn, how="diagonal").lazy(), context, split).collect()
-        rows = feed.without_counts()
-        descent = partial(descend_through, feed, config.training, rng)
-    if config.scale.distribute:
-        descent = partial(descend_together, context.folder.root, config.training, tables, seed)
-
-    keras.utils.set_random_seed(seed)  # Only now, as loading the parent may draw numbers too.
-    names = examples.numeric + examples.categorical
-    ranker = Ranker.fit_shape(rows, names, set(examples.numeric), config, parent, sample)
-    del rows
-    return ranker, train(ranker, sample, config.training, rng, descent), feed.rows
+    replayed = [
+        r.lazy() for r in sample_of(_samples(context, split.replay), settings.replay_rows, rng)
+    ]
+    tables = [unsampled(scan(context, part)) for part in split.fresh] + replayed
+    samples = _samples(context, split.fresh) + replayed
+    return Feed(_dated(tables, context, split), seed, _dated(samples, context, split))
 
 
 def _log_for_tensorboard(curve: Curve, out: Path) -> None:
@@ -99,8 +98,7 @@ def _samples(context: Context, parts: list[Part]) -> list[pl.LazyFrame]:
     return [scan_sample(context, part) for part in parts]
 
 
-def _dated(table: pl.LazyFrame, context: Context, split: Split) -> pl.LazyFrame:
-    return table.with_columns(
-        age=(pl.lit(context.day) - pl.col(DAY)).dt.total_days(),
-        outdated=pl.col(DAY) < (split.normal_since or dt.date.min),
-    )
+def _dated(tables: list[pl.LazyFrame], context: Context, split: Split) -> list[pl.LazyFrame]:
+    age = (pl.lit(context.day) - pl.col(DAY)).dt.total_days()
+    outdated = pl.col(DAY) < (split.normal_since or dt.date.min)
+    return [table.with_columns(age=age, outdated=outdated) for table in tables]

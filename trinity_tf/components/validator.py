@@ -5,13 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from trinity_tf.components import own_schema
-from trinity_tf.components.anomalies import schema_findings
 from trinity_tf.components.artifacts import (
     Evaluation,
     Events,
     Examples,
-    Finding,
     Model,
     Monitoring,
     Schema,
@@ -19,12 +16,15 @@ from trinity_tf.components.artifacts import (
     Validation,
 )
 from trinity_tf.components.base import Component, Context, Verdict
-from trinity_tf.components.history import normal_days
-from trinity_tf.components.identities import identifying_columns
 from trinity_tf.components.schema_gen import reference_statistics
-from trinity_tf.components.tfdv import log_statistics, tfdv
+from trinity_tf.components.support.history import normal_days
+from trinity_tf.engines import own_schema
+from trinity_tf.engines.anomalies import schema_findings
+from trinity_tf.engines.identities import identifying_columns
+from trinity_tf.engines.tfdv import log_statistics, tfdv
+from trinity_tf.evaluation.findings import Finding
 from trinity_tf.evaluation.labels import COLLAPSE, click_floods, ranking_collapses, rate_jumps
-from trinity_tf.logs.columns import attributes, is_attribute
+from trinity_tf.schema.columns import attributes, is_attribute
 
 _RATE = "rate"
 _BASELINE_DAYS = 7
@@ -111,15 +111,15 @@ def _lost_labels(today: Monitoring, baseline: list[Monitoring]) -> Iterator[Find
 
 def _lost_users(today: Monitoring, baseline: list[Monitoring]) -> Iterator[Finding]:
     """Guests are normal, but a broken join makes everyone look like one."""
-    rows = sum(summary.rows for summary in today.scenarios.values())
-    usual = max((day.guest_share for day in baseline), default=1)
-    rise = today.guest_share - usual
-    if rise > _GUEST_RISE and rise * rows >= _MIN_NEW_GUESTS:
-        message = (
-            f"{today.guest_share:.0%} of the rows have no user_id, against at most {usual:.0%} on "
-            "earlier days; were the ids lost?"
-        )
-        yield Finding(key="guests", severity="lasting", message=message)
+    for name, share in today.guest_shares.items():
+        earlier = [day.guest_shares[name] for day in baseline if name in day.guest_shares]
+        rise = share - max(earlier, default=1)
+        if rise > _GUEST_RISE and rise * today.scenarios[name].rows >= _MIN_NEW_GUESTS:
+            message = (
+                f"{share:.0%} of the rows on {name} have no user_id, against at most "
+                f"{max(earlier):.0%} on earlier days; were the ids lost?"
+            )
+            yield Finding(key=f"guests on {name}", severity="lasting", message=message)
 
 
 def _leaks(context: Context, examples: Examples) -> Iterator[Finding]:
@@ -150,7 +150,7 @@ def _tfdv_findings(
     else:
         rows_before = context.past(Events)[reference[0]].rows if reference else None
         violations = own_schema.violations(
-            events, expected, rows_before, identifying_columns(today)
+            events.scan(), events.rows, expected, rows_before, identifying_columns(today)
         )
         _drop_ignored(violations, context)
         own_schema.keep_only_warnings(anomalies)

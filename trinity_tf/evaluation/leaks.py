@@ -3,11 +3,14 @@
 Only values count. An attribute's name says nothing, not even whether it follows users or items.
 """
 
+from collections.abc import Collection, Mapping
+
 import numpy as np
 import polars as pl
 from scipy.special import bdtr
 
 from trinity_tf.evaluation.metrics import Scored, auc
+from trinity_tf.features.attributes import Attributes
 
 _OWNERS = ("user_id", "item_id")
 _MIN_CLASS = 30
@@ -20,6 +23,18 @@ _MIN_TOTALS = 3  # Distinct values. A flag that is off where nobody can click is
 _MIN_RATES = 10  # Distinct values.
 _MIN_MIXED_OWNERS = 30
 _TOO_LITTLE_SCATTER, _USUAL_SCATTER = 0.1, 0.5  # As shares of what chance alone gives.
+
+
+def find_leaks(
+    rows: pl.DataFrame, attributes: Attributes, trusted: Collection[str], known: Mapping[str, str]
+) -> dict[str, str]:
+    """How each attribute that leaks does so. A `known` one leaks even if these rows hide it."""
+    found = {
+        name: known.get(name) or giveaway(rows, name, name in attributes.numeric)
+        for name in attributes.names
+        if name not in trusted
+    }
+    return {name: how for name, how in found.items() if how}
 
 
 def giveaway(rows: pl.DataFrame, name: str, is_numeric: bool) -> str | None:

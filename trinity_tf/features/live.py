@@ -6,7 +6,8 @@ import numpy as np
 from trinity_tf.features.kernel import NEVER, Ints, add_events
 
 # An event's columns. `tag` is the caller's, for `matching_sums`.
-KEY, TIME, CELL, TOTAL, AMOUNT, TAG = range(6)
+COLUMNS = 6
+KEY, TIME, CELL, TOTAL, AMOUNT, TAG = range(COLUMNS)
 
 _START, _SIZE, _ROOM = range(3)
 _CACHE_CELLS = 2**23
@@ -34,7 +35,7 @@ class LiveTimeline:
             self._sums = np.zeros((slots, cells, len(self.windows)), np.int32)
 
     def add(self, events: Ints) -> None:
-        """Takes [event, 6] in any order."""
+        """Takes [event, column] in any order."""
         events = events[np.lexsort((events[:, TIME], events[:, KEY]))]
         self._spans = grown(self._spans, events[:, KEY].max(initial=0) + 1)
         while len(events):

@@ -1,8 +1,8 @@
 """Counting a large day in shards of users and of items, which can run anywhere and in any order.
 
-Each day's events are stored twice, sorted by a hash of either key, so that a shard reads only its
-own range of the history. The item shards go first; each user shard then picks up its rows' item
-counts, adds its own, and writes finished examples.
+Each day's events are stored once for each column that owns counts, sorted by its hash, so that a
+shard reads only its own range of the history. The user shards go last; each picks up its rows'
+other counts, adds its own, and writes finished examples.
 """
 
 from collections.abc import Iterable, Sequence
@@ -13,15 +13,17 @@ import pandas as pd
 import polars as pl
 
 from trinity_tf import atomic
-from trinity_tf.features.cells import Layout
-from trinity_tf.features.counter import KEYS, Counter
+from trinity_tf.features.counter import EventCounter
+from trinity_tf.features.layout import Layout
 from trinity_tf.logs.writer import scan_file, shard_file, write_result
+from trinity_tf.schema.features import Count
 
 SHARE = "__share"  # Which example file a row goes to, or null if it is only counted.
 
 _ROW = "__position"
-_HASHES = {key: f"__{key}_hash" for key in KEYS}
-_COUNTED = ("timestamp", "item_id", "scenario", "click", "duration_s", "click_timestamp")
+_USER = "user_id"
+_HASH, _USER_HASH = "__hash", "__user_hash"  # Of the column that a file is sorted by, and the user.
+_COUNTED = ("timestamp", "scenario", "card_type", "click", "duration_s", "click_timestamp")
 _GROUP_ROWS = 16_384
 
 
@@ -34,15 +36,21 @@ def keyed_file(folder: Path, key: str) -> Path:
     return folder / f"by_{key}.parquet"
 
 
-def write_keyed(events: pl.DataFrame, folder: Path) -> None:
-    # Guests share no history, so they are spread over the shards by time.
+def write_keyed(events: pl.DataFrame, folder: Path, owners: Iterable[str]) -> None:
+    # Rows with no key share no history, so they are spread over the shards by time.
     instant = events["timestamp"].to_physical().cast(pl.String)
-    hashes = {name: stable_hash(events[key].fill_null(instant)) for key, name in _HASHES.items()}
-    events = events.with_columns(**hashes).with_row_index(_ROW)
-    for key, table in zip(
-        KEYS, (events, events.select(*_COUNTED, "event_id", "^__.*$")), strict=True
-    ):
-        table = table.sort(_HASHES[key], maintain_order=True)
+
+    def hashes(key: str) -> pl.Series:
+        return stable_hash(events[key].fill_null(instant) if key in events.columns else instant)
+
+    events = events.with_columns(hashes(_USER).alias(_USER_HASH)).with_row_index(_ROW)
+    for key in owners:
+        if key == _USER:
+            table = events.with_columns(pl.col(_USER_HASH).alias(_HASH))
+        else:
+            kept = [n for n in events.columns if n in (*_COUNTED, "event_id", key) or n[:2] == "__"]
+            table = events.select(*kept, hashes(key).alias(_HASH))
+        table = table.sort(_HASH, maintain_order=True)
         table.write_parquet(keyed_file(folder, key), compression="lz4", row_group_size=_GROUP_ROWS)
 
 
@@ -60,51 +68,59 @@ class ShardedDay:
     shares: Sequence[str]
     shards: int
 
-    def count_items(self, shard: int) -> None:
-        rows = self._read([scan_file(keyed_file(self.out, "item_id"))], "item_id", shard)
-        rows = rows.sort(pl.col(SHARE).is_null(), "timestamp")
-        blocks = self._counter(rows, "item_id", shard).features(0, rows[SHARE].count(), ["item_id"])
-        counts = pl.concat(
-            b.select(_ROW, _HASHES["user_id"], *self.layout.own_item_cells) for b in blocks
-        )
-        counts = counts.sort(_HASHES["user_id"])
-        groups = counts.iter_slices(max(counts.height // self.shards, 1024))
-        self._write(list(groups) or [counts], shard_file(self.scratch, "items", shard))
+    def count_others(self, shard: int) -> None:
+        for key in self._other_owners:
+            rows = self._read([scan_file(keyed_file(self.out, key))], _HASH, shard)
+            rows = rows.sort(pl.col(SHARE).is_null(), "timestamp")
+            own = self._counts(key)
+            blocks = self._counter(rows, key, shard).features(0, rows[SHARE].count(), own)
+            counts = pl.concat(b.select(_ROW, _USER_HASH, *self.layout.cells(own)) for b in blocks)
+            counts = counts.sort(_USER_HASH)
+            groups = counts.iter_slices(max(counts.height // self.shards, 1024))
+            self._write(list(groups) or [counts], shard_file(self.scratch, key, shard))
 
     def count_users(self, shard: int) -> None:
-        rows = self._read([scan_file(keyed_file(self.out, "user_id"))], "user_id", shard)
-        files = [shard_file(self.scratch, "items", number) for number in range(self.shards)]
-        items = self._read([scan_file(files)], "user_id", shard).drop(_HASHES["user_id"])
-        rows = rows.join(items, _ROW, "left", maintain_order="left")
+        rows = self._read([scan_file(keyed_file(self.out, _USER))], _HASH, shard)
+        for key in self._other_owners:
+            files = [shard_file(self.scratch, key, number) for number in range(self.shards)]
+            counts = self._read([scan_file(files)], _USER_HASH, shard).drop(_USER_HASH)
+            rows = rows.join(counts, _ROW, "left", maintain_order="left")
         rows = rows.sort(pl.col(SHARE).cast(pl.Enum(self.shares)), _ROW, nulls_last=True)
-        counter, start = self._counter(rows, "user_id", shard), 0
-        layout = self.layout
-        cells = [*layout.user_cells, *layout.own_item_cells, *layout.pair_cells]
+        counter, start = self._counter(rows, _USER, shard), 0
+        cells = self.layout.cells(self.layout.features.counts)
         for share in self.shares:
             stop = start + int((rows[SHARE] == share).sum())
             blocks = (
-                block.select(pl.exclude(_ROW, SHARE, *_HASHES.values(), *cells), *cells)
-                for block in counter.features(start, stop, ["user_id"])
+                block.select(pl.exclude(_ROW, SHARE, _HASH, _USER_HASH, *cells), *cells)
+                for block in counter.features(start, stop, self._counts(_USER))
             )
             self._write(blocks, shard_file(self.out, share, shard))
             start = stop
 
-    def _counter(self, rows: pl.DataFrame, key: str, shard: int) -> Counter:
+    @property
+    def _other_owners(self) -> list[str]:
+        return [key for key in self.layout.features.owners if key != _USER]
+
+    def _counts(self, owner: str) -> list[Count]:
+        return [count for count in self.layout.features.counts if count.owner == owner]
+
+    def _counter(self, rows: pl.DataFrame, key: str, shard: int) -> EventCounter:
         """On `rows`, and then the history of the keys that they have."""
-        names = {*_COUNTED, key, "card_type", *self.layout.crosses} & {*rows.columns}
-        wanted = pl.col(_HASHES[key]).is_in(rows[_HASHES[key]].unique().implode())
-        earlier = self._read(
-            [table.filter(wanted) for table in self.history[key]], key, shard, names
-        )
+        keyed_by = (name for count in self._counts(key) for name in count.key)
+        names = {*_COUNTED, *keyed_by} & {*rows.columns}
+        wanted = pl.col(_HASH).is_in(rows[_HASH].unique().implode())
+        history = [table.filter(wanted) for table in self.history[key]]
+        earlier = self._read(history, _HASH, shard, names)
         if earlier.height:
             earlier = earlier.sort("timestamp")  # Once here, and not for each timeline.
-        return Counter(pl.concat([rows, earlier], how="diagonal"), self.layout)
+        return EventCounter(pl.concat([rows, earlier], how="diagonal"), self.layout)
 
     def _read(
-        self, tables: list[pl.LazyFrame], key: str, shard: int, names: set[str] | None = None
+        self, tables: list[pl.LazyFrame], hashed: str, shard: int, names: set[str] | None = None
     ) -> pl.DataFrame:
-        low, high = (2**64 * number // self.shards for number in (shard, shard + 1))
-        own = pl.col(_HASHES[key]).is_between(pl.lit(low, pl.UInt64), pl.lit(high - 1, pl.UInt64))
+        """The rows whose column `hashed` lies in the shard's range."""
+        low, high = 2**64 * shard // self.shards, 2**64 * (shard + 1) // self.shards - 1
+        own = pl.col(hashed).is_between(pl.lit(low, pl.UInt64), pl.lit(high, pl.UInt64))
         parts = (
             table.filter(own).select(n for n in table.collect_schema() if not names or n in names)
             for table in tables

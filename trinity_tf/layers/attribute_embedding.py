@@ -15,13 +15,11 @@ class AttributeEmbedding(keras.layers.Layer):
     Shapes: tokens [batch, a], bins [batch, b] → [batch, a, dim] and [batch, b, dim].
     """
 
-    def __init__(
-        self, tokens: int, numbers: int, bins: int, dim: int, dropout: float, **kwargs: Any
-    ) -> None:
+    def __init__(self, tokens: int, bins: int, dim: int, dropout: float, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.dropout = dropout
         self.table = self.add_weight("table", (tokens + 1, dim), initializer="zeros")
-        self.numbers = BinEmbedding(numbers, bins, dim, name="numbers")
+        self.numbers = BinEmbedding(bins, dim, "zeros", name="numbers")
 
     def call(
         self, tokens: tf.Tensor, bins: tf.Tensor, training: bool = False
@@ -29,5 +27,4 @@ class AttributeEmbedding(keras.layers.Layer):
         weight = tf.cast(tokens > 0, tf.float32)
         if training and self.dropout:
             weight = tf.nn.dropout(weight, self.dropout)
-        numbers = self.numbers(bins, tf.range(bins.shape[1]))
-        return tf.gather(self.table, tokens) * weight[:, :, None], numbers
+        return tf.gather(self.table, tokens) * weight[:, :, None], self.numbers(bins)

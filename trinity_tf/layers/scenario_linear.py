@@ -3,7 +3,7 @@
 from typing import Any
 
 from trinity_tf.backend import keras, tf
-from trinity_tf.layers.projection import Projection
+from trinity_tf.layers.projection import Blocks, Projection
 
 
 class ScenarioLinear(keras.layers.Layer):
@@ -20,7 +20,7 @@ class ScenarioLinear(keras.layers.Layer):
 
     def call(
         self,
-        blocks: tuple[list[tf.Tensor], list[tf.Tensor]],
+        blocks: Blocks,
         scenario: tf.Tensor,
         owner: tf.Tensor | None = None,
     ) -> tf.Tensor:

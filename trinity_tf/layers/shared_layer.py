@@ -3,7 +3,7 @@
 from typing import Any
 
 from trinity_tf.backend import keras, tf
-from trinity_tf.layers.projection import Projection
+from trinity_tf.layers.projection import Blocks, Projection
 
 
 class SharedLayer(keras.layers.Layer):
@@ -18,8 +18,6 @@ class SharedLayer(keras.layers.Layer):
         super().__init__(**kwargs)
         self.projection = Projection(units // 2 * 2, name="projection")
 
-    def call(
-        self, blocks: tuple[list[tf.Tensor], list[tf.Tensor]], owner: tf.Tensor | None = None
-    ) -> tf.Tensor:
+    def call(self, blocks: Blocks, owner: tf.Tensor | None = None) -> tf.Tensor:
         a, b = tf.split(self.projection(blocks, owner), 2, axis=1)
         return tf.concat([tf.nn.elu(a), a * b], axis=1)

@@ -1,4 +1,8 @@
-"""The count tensor's non-zero part."""
+"""The non-zero part of a tensor whose fields come in groups.
+
+A user touches few of a large product's groups, and the rest embed to zero. A layer's `sparse`
+method works on the active ones alone, and is tested equal to its `call`.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,13 +11,12 @@ import numpy as np
 
 from trinity_tf.backend import tf
 
+# Each group's position on every axis, such as (scenario, card type).
+Positions = Sequence[Sequence[int]]
+
 
 class SparseGroups(NamedTuple):
-    """The active groups of a batch, in row order. A group is a scenario and card type's 8 counts.
-
-    A user touches few of a large product's groups, and the rest embed to zero, so the layers work
-    on these alone.
-    """
+    """The active groups of a batch, in row order."""
 
     row: tf.Tensor  # [active]
     group: tf.Tensor  # [active]
@@ -31,23 +34,34 @@ class SparseGroups(NamedTuple):
         """One row for each of `owner`, which indexes these rows. None keeps them as they are."""
         if owner is None:
             return self
-        starts, ends = (tf.searchsorted(self.row, owner, side) for side in ("left", "right"))
+        starts = tf.searchsorted(self.row, owner, "left")
+        ends = tf.searchsorted(self.row, owner, "right")
         spans = tf.ragged.range(starts, ends, row_splits_dtype=tf.int32)
-        group, values = (tf.gather(x, spans.values) for x in (self.group, self.values))
-        return SparseGroups(spans.value_rowids(), group, values, tf.shape(owner)[0])
+        return SparseGroups(
+            spans.value_rowids(),
+            tf.gather(self.group, spans.values),
+            tf.gather(self.values, spans.values),
+            tf.shape(owner)[0],
+        )
 
 
 class GroupAxes:
-    """The tensor's scenario and card-type axes.
+    """The axes along which groups lie. With no positions given, there is one group.
 
-    Layers see the groups summed along each axis, so that their size follows scenarios + card types
-    and not their product.
+    Layers keep weights along each axis, so that their size follows scenarios + card types and not
+    their product.
     """
 
-    def __init__(self, groups: Sequence[tuple[int, int]]) -> None:
-        self.count = len(groups)
-        self.positions = np.array(groups, np.int32).T  # [2, group]
+    def __init__(self, groups: Positions | None) -> None:
+        self.groups = [list(group) for group in groups or [[0]]]
+        self.count = len(self.groups)
+        self.positions = np.array(self.groups, np.int32).T  # [axis, group]
         self.sizes = (self.positions.max(axis=1) + 1).tolist()
+
+    def fields_in_each(self, fields: int) -> int:
+        if fields % self.count:
+            raise ValueError(f"{fields} fields cannot be split into {self.count} equal groups")
+        return fields // self.count
 
     def slots(self, groups: SparseGroups) -> list[tf.Tensor]:
         """For each axis, each active group's place in a [rows × size] table."""
@@ -57,10 +71,10 @@ class GroupAxes:
         ]
 
     def pool(self, groups: SparseGroups) -> list[tf.Tensor]:
-        """Values [active, width] → [rows, scenario, width] and [rows, card type, width]."""
+        """For each axis, values [active, width] summed into [rows, size, width]."""
         width = groups.values.shape[1]
-        sums = (
-            (tf.scatter_nd(slots[:, None], groups.values, [groups.rows * size, width]), size)
-            for slots, size in zip(self.slots(groups), self.sizes, strict=True)
-        )
-        return [tf.reshape(x, [-1, size, width]) for x, size in sums]
+        pooled = []
+        for slots, size in zip(self.slots(groups), self.sizes, strict=True):
+            sums = tf.scatter_nd(slots[:, None], groups.values, [groups.rows * size, width])
+            pooled.append(tf.reshape(sums, [-1, size, width]))
+        return pooled

@@ -15,7 +15,7 @@ class Tower(keras.layers.Layer):
     def __init__(self, units: int, outputs: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.hidden = keras.layers.Dense(units, "elu", name="hidden")
-        self.adapter = UserProfileAdapter(units, name="adapter")
+        self.adapter = UserProfileAdapter(name="adapter")
         self.logits = keras.layers.Dense(outputs, kernel_initializer="zeros", name="logits")
 
     def call(self, shared: tf.Tensor, profile: tf.Tensor | None = None) -> tf.Tensor:

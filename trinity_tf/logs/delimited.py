@@ -11,10 +11,11 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from trinity_tf.config import LogConfig
 from trinity_tf.errors import InputError
-from trinity_tf.logs import columns, duck, limits
-from trinity_tf.logs.columns import ROW, SURPLUS
+from trinity_tf.logs import duck, limits
+from trinity_tf.schema import columns
+from trinity_tf.schema.columns import ROW, SURPLUS
+from trinity_tf.schema.config import LogConfig
 
 _SEPARATORS = ",\t;|"
 _TITLE_LINES = 30

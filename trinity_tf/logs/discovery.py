@@ -8,11 +8,10 @@ from pathlib import Path
 
 import polars as pl
 
-from trinity_tf.config import CONFIG_NAME
 from trinity_tf.errors import InputError
 from trinity_tf.logs.formats import named_format, reason_to_pass_over
 from trinity_tf.logs.table_formats import Table, table_at
-from trinity_tf.store import MARKER
+from trinity_tf.schema.config import CONFIG_NAME, RUN_MARKER
 
 # Parquet metadata on what `features`, `predict` and `replay` write. These files repeat the log's
 # rows, so one saved into the log's folder would otherwise count every impression twice.
@@ -101,7 +100,7 @@ class _Search:
 
     def _admits_name(self, path: Path) -> bool:
         reason = reason_to_pass_over(path.name)
-        if reason is None and path.is_dir() and (path / MARKER).exists():
+        if reason is None and path.is_dir() and (path / RUN_MARKER).exists():
             reason = "a run folder"
         if reason:
             self._listing.passed_over[path] = reason
@@ -129,7 +128,7 @@ class _Search:
         if path.is_dir():
             self._table_over(real)
             for child in sorted(path.iterdir()):
-                if not (path / MARKER).exists() and self._admits_name(child):
+                if not (path / RUN_MARKER).exists() and self._admits_name(child):
                     self._visit(child)
         elif (table := self._table_over(real.parent)) and real not in table.files:
             self._listing.passed_over[path] = "not in the table's current version"

@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 
 import polars as pl
 
-from trinity_tf.config import LogConfig
 from trinity_tf.errors import InputError
-from trinity_tf.logs import columns, values
+from trinity_tf.logs import values
 from trinity_tf.logs.tables import ROW, SURPLUS
 from trinity_tf.logs.timestamps import INSTANT, as_instant
+from trinity_tf.schema import columns
+from trinity_tf.schema.config import LogConfig
 
 FAULT = "__fault"  # Why the row cannot be trained on, or null.
 
@@ -22,10 +23,10 @@ _TIME_RULE = (
     "is not a time from 1970 to 2200 that exists in the log's time zone "
     "(use ISO 8601, or epoch s, ms, µs or ns from 1995 on, or set log.timestamp_format)"
 )
+_FLAG_RULE = "is not 0, 1, true or false"
 _RULES = {
     "timestamp": _TIME_RULE,
     "click_timestamp": _TIME_RULE,
-    "click": "is not 0, 1, true or false",
     "duration_s": f"is not a number of seconds from 0 to {MAX_DURATION_S}, like 1234.5",
 }
 
@@ -45,7 +46,7 @@ def interpret(
             faults.append(pl.lit(f"{source}: no column {name} ({hint})"))
             table = table.with_columns(pl.lit(None, pl.String).alias(name))
 
-    standard = [name for name in columns.STANDARD if name in table.columns]
+    standard = [name for name in (*columns.STANDARD, *config.outcomes) if name in table.columns]
     for name in standard + columns.attributes(found, config):
         try:
             cells, problems = _read_column(table[name], config)
@@ -80,7 +81,9 @@ def _read_column(raw: pl.Series, config: LogConfig) -> tuple[pl.Series, pl.Serie
     unreadable = cells.is_null() & raw.is_not_null()
     if not unreadable.any():
         return cells, None
-    return cells, pl.select(pl.when(unreadable).then(pl.lit(_RULES[name]))).to_series()
+    return cells, pl.select(
+        pl.when(unreadable).then(pl.lit(_RULES.get(name, _FLAG_RULE)))
+    ).to_series()
 
 
 def _parsers(config: LogConfig) -> dict[str, Callable[[pl.Series], pl.Series]]:
@@ -93,7 +96,7 @@ def _parsers(config: LogConfig) -> dict[str, Callable[[pl.Series], pl.Series]]:
 
     return {
         "timestamp": instant,
-        "click": values.as_flag,
+        **dict.fromkeys(("click", *config.outcomes), values.as_flag),
         "duration_s": duration,
         "click_timestamp": instant,
     }

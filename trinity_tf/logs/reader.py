@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import polars as pl
 
-from trinity_tf.config import LogConfig
 from trinity_tf.errors import InputError
-from trinity_tf.logs import columns, values
+from trinity_tf.logs import values
 from trinity_tf.logs.discovery import describe_passed_over, find_files, no_rows
 from trinity_tf.logs.parsing import FAULT, interpret
 from trinity_tf.logs.repeats import without_repeats
 from trinity_tf.logs.tables import ROW, Contents, read_tables
+from trinity_tf.schema import columns
+from trinity_tf.schema.config import LogConfig
 from trinity_tf.schema.spelling import spell
 
 if TYPE_CHECKING:

@@ -12,14 +12,15 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from trinity_tf.config import LogConfig
 from trinity_tf.errors import InputError
-from trinity_tf.logs import archives, columns, formats
-from trinity_tf.logs.columns import ROW, SURPLUS
+from trinity_tf.logs import archives, formats
 from trinity_tf.logs.delimited import find_header, read_delimited
 from trinity_tf.logs.json_lines import read_json_lines
 from trinity_tf.logs.parquet import read_parquet
 from trinity_tf.logs.table_formats import is_in_delta_table
+from trinity_tf.schema import columns
+from trinity_tf.schema.columns import ROW, SURPLUS
+from trinity_tf.schema.config import LogConfig
 
 __all__ = ["ROW", "SURPLUS", "Contents", "read_tables"]
 

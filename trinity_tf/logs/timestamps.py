@@ -5,9 +5,9 @@ import re
 
 import polars as pl
 
-from trinity_tf.config import LogConfig
 from trinity_tf.errors import InputError
 from trinity_tf.logs.values import as_written, keep
+from trinity_tf.schema.config import LogConfig
 
 INSTANT = pl.Datetime("ns", "UTC")
 

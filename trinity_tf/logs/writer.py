@@ -10,9 +10,9 @@ import tomli_w
 from polars.io.plugins import register_io_source
 
 from trinity_tf import atomic
-from trinity_tf.config import CONFIG_NAME
 from trinity_tf.errors import InputError
 from trinity_tf.logs.discovery import DERIVED
+from trinity_tf.schema.config import CONFIG_NAME
 
 _WRITTEN_BY = "# Written by `trinity {}`.\n"
 

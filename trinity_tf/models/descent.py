@@ -1,21 +1,26 @@
-"""Gradient descent, on one device or under a `tf.distribute` strategy."""
+"""Keras's `fit` on a feed, on one device or under a `tf.distribute` strategy."""
 
 import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache
 
 import numpy as np
+import polars as pl
 
 from trinity_tf.backend import keras, tf
-from trinity_tf.config import TrainingConfig
+from trinity_tf.models import callbacks
+from trinity_tf.models.calibration import Offsets, shift_rows
 from trinity_tf.models.encoder import Batch
-from trinity_tf.models.networks import Network
+from trinity_tf.models.feed import Feed
+from trinity_tf.models.ranker import Ranker
+from trinity_tf.schema.config import TrainingConfig
 
 _STEPS_PER_CALL = 16
 _TARGET_STEPS = 200
 _MAX_EPOCHS = 3
+_BATCH_SIZES = (64, 4096)
 
 
 @dataclass(frozen=True)
@@ -28,94 +33,97 @@ class Curve:
 
 
 @dataclass(frozen=True)
-class Chunks:
-    """The encoded rows. `rows` counts every worker's, and `load` gives a chunk of this one's."""
+class _Plan:
+    """Workers share each batch, so their number changes neither its size nor the steps."""
 
-    rows: int
-    count: int
-    load: Callable[[int], Batch]
-    workers: int = 1
+    batch_size: int
+    steps: int
+    visits: int  # To a chunk of the feed.
+
+    @classmethod
+    def of(cls, feed: Feed, config: TrainingConfig, replicas: int) -> "_Plan":
+        power_of_two = 2 ** int(math.log2(feed.rows / _TARGET_STEPS))
+        size = config.batch_size or int(np.clip(power_of_two, *_BATCH_SIZES))
+        size = max(min(size, feed.rows) // replicas, 1) * replicas
+        epochs = config.epochs or float(np.clip(_TARGET_STEPS * size / feed.rows, 1, _MAX_EPOCHS))
+        visits = 1 if feed.chunks == 1 else math.ceil(epochs * feed.chunks)
+        return cls(size, math.ceil(epochs * feed.rows / size), visits)
 
 
 def descend(
-    network: Network, chunks: Chunks, config: TrainingConfig, rng: np.random.Generator
+    ranker: Ranker,
+    feed: Feed,
+    shifts: Offsets,
+    config: TrainingConfig,
+    only_chunk: Batch | None = None,
 ) -> Curve:
-    """The workers share each batch, so their number changes neither its size nor the steps."""
-    rows, replicas = chunks.rows, network.distribute_strategy.num_replicas_in_sync
-    size = config.batch_size or int(np.clip(2 ** int(math.log2(rows / _TARGET_STEPS)), 64, 4096))
-    size = max(min(size, rows) // replicas, 1) * replicas
-    epochs = config.epochs or float(np.clip(_TARGET_STEPS * size / rows, 1, _MAX_EPOCHS))
-    steps = math.ceil(epochs * rows / size)
-    visits = 1 if chunks.count == 1 else math.ceil(epochs * chunks.count)
+    """Trains `ranker` in place. `shifts` apply to the logits of the outdated rows.
 
-    curve, run, done, averaged = Curve(size, [], []), None, 0, 0
-    for stretch in _stretches(chunks, visits, steps, size // chunks.workers, rng):
-        if run is None:
-            run, means = _compile(network, stretch, replicas // chunks.workers, config)
-        done += len(stretch["card"])
-        # The mean of the weights over the second half of training is what gets kept.
-        averaged = averaged + 1 if config.average_weights and done > steps / 2 else 0
-        curve.steps.append(done)
-        curve.losses.append(float(run(stretch, np.float32(1 / max(averaged, 1)))))
-        if not math.isfinite(curve.losses[-1]):
-            return curve
-    for weight, mean in zip(network.trainable_weights, means, strict=True):
-        weight.assign(mean)
-    return curve
+    `only_chunk` saves encoding again a feed that has just one.
+    """
+    strategy = ranker.distribute_strategy
+    plan = _Plan.of(feed, config, strategy.num_replicas_in_sync)
+
+    def encoded(rows: pl.DataFrame) -> Batch:
+        batch = ranker.encode_labelled(rows)
+        shift_rows(batch, rows["outdated"].to_numpy(), shifts)
+        return batch
+
+    @lru_cache(maxsize=1)
+    def load(number: int) -> Batch:
+        return only_chunk or encoded(feed.chunk(number))
+
+    devices = strategy.num_replicas_in_sync // feed.workers
+    stretches = _stretches(load, feed, plan, devices)
+    specs = tf.nest.map_structure(
+        lambda array: tf.TensorSpec([None, None, *array.shape[1:]], array.dtype), load(0)
+    )
+
+    def batches(_: tf.distribute.InputContext) -> tf.data.Dataset:
+        stacked = tf.data.Dataset.from_generator(lambda: stretches, output_signature=specs)
+        # `unbatch` crashes on a tensor with no columns, as for a log with no numeric attribute.
+        return stacked.flat_map(tf.data.Dataset.from_tensor_slices)
+
+    dataset = strategy.distribute_datasets_from_function(batches)
+    _compile(ranker, config)
+    curve = callbacks.LossCurve()
+    decay_rate = config.learning_rate * config.weight_decay
+    hooks = [curve, callbacks.WeightDecay(ranker.embeddings.decayed_weights, decay_rate)]
+    if config.average_weights:
+        hooks.append(callbacks.WeightAverage())
+    ranker.fit(dataset, steps_per_epoch=plan.steps, callbacks=hooks, verbose=0)
+    return Curve(plan.batch_size, curve.steps, curve.losses)
 
 
 def _stretches(
-    chunks: Chunks, visits: int, steps: int, size: int, rng: np.random.Generator
+    load: Callable[[int], Batch], feed: Feed, plan: _Plan, devices: int
 ) -> Iterator[Batch]:
-    """Shuffled rows shaped [step, row, ...]. The next chunk loads while this one trains."""
+    """Shuffled rows shaped [batch, row, ...]. The next chunk loads while this one trains."""
+    rng = np.random.default_rng(feed.seed)
+    size = plan.batch_size // feed.workers // devices
     with ThreadPoolExecutor(1) as loader:
-        coming = loader.submit(chunks.load, 0)
-        for visit in range(visits):
-            batch = coming.result()
-            if visit + 1 < visits:
-                coming = loader.submit(chunks.load, (visit + 1) % chunks.count)
-            rows = len(batch["card"])
-            wanted = steps * (visit + 1) // visits - steps * visit // visits
-            passes = [rng.permutation(rows) for _ in range(math.ceil(wanted * size / rows) or 1)]
-            order = np.concatenate(passes)[: wanted * size].reshape(wanted, size)
-            for first in range(0, wanted, _STEPS_PER_CALL):
-                stretch = order[first : first + _STEPS_PER_CALL]
-                yield {name: x.take(stretch, axis=0) for name, x in batch.items()}
+        coming = loader.submit(load, 0)
+        for visit in range(plan.visits):
+            chunk = coming.result()
+            if visit + 1 < plan.visits:
+                coming = loader.submit(load, (visit + 1) % feed.chunks)
+            steps = plan.steps * (visit + 1) // plan.visits - plan.steps * visit // plan.visits
+            order = _shuffled(len(chunk["scenario"]), steps * devices * size, rng).reshape(-1, size)
+            for first in range(0, len(order), _STEPS_PER_CALL):
+                rows = order[first : first + _STEPS_PER_CALL]
+                yield tf.nest.map_structure(lambda array, rows=rows: array.take(rows, 0), chunk)
 
 
-def _compile(
-    network: Network, like: Batch, devices: int, config: TrainingConfig
-) -> tuple[Any, list[tf.Variable]]:
-    """A function that takes a stretch of steps, then decays and averages the weights once."""
-    weights, strategy = network.trainable_weights, network.distribute_strategy
+def _shuffled(rows: int, wanted: int, rng: np.random.Generator) -> np.ndarray:
+    passes = [rng.permutation(rows) for _ in range(wanted // rows + 1)]
+    return np.concatenate(passes)[:wanted]
+
+
+def _compile(ranker: Ranker, config: TrainingConfig) -> None:
+    strategy, weights = ranker.distribute_strategy, ranker.trainable_weights
     with strategy.scope():
         # The legacy Adam has fused kernels, which matter when a step is this small.
         adam = keras.optimizers.legacy.Adam(config.learning_rate, epsilon=config.epsilon)
-    means = [tf.Variable(weight.numpy(), trainable=False) for weight in weights]
-    # Its own variables cannot be made inside the loop, so a step that moves nothing makes them.
+        ranker.compile(adam, steps_per_execution=_STEPS_PER_CALL)
+    # A step that moves nothing makes Adam's own variables now, which saves tracing the model twice.
     strategy.run(lambda: adam.apply_gradients(((w * 0, w) for w in weights), None, False))
-    network.optimizer = adam
-    shapes = {name: tf.TensorSpec([None, *x.shape[1:]], x.dtype) for name, x in like.items()}
-
-    def learn(batch: Batch) -> tf.Tensor:
-        if devices > 1:
-            own = tf.distribute.get_replica_context().replica_id_in_sync_group % devices
-            batch = {name: tf.stack(tf.split(x, devices))[own] for name, x in batch.items()}
-        return network.train_step(batch)["loss"]
-
-    @tf.function(input_signature=[shapes, tf.TensorSpec([])], autograph=False)
-    def run(stretch: Batch, share: tf.Tensor) -> tf.Tensor:
-        def step(index: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            loss = strategy.run(learn, [{name: x[index] for name, x in stretch.items()}])
-            return index + 1, total + strategy.reduce("SUM", loss, None)
-
-        steps = tf.shape(stretch["card"])[0]
-        _, total = tf.while_loop(lambda i, _: i < steps, step, (0, 0.0), parallel_iterations=1)
-        count = tf.cast(steps, tf.float32)
-        for weight in network.decayed_weights:
-            weight.assign(weight * tf.exp(-config.learning_rate * config.weight_decay * count))
-        for weight, mean in zip(weights, means, strict=True):
-            mean.assign_add(share * (weight - mean))
-        return total / count
-
-    return run, means

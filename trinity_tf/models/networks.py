@@ -1,173 +1,106 @@
-"""Trinity and its baselines, as compositions of the same layers."""
+"""What lies between the embeddings and the towers: Trinity, its baselines, or the user's own."""
 
 from typing import NamedTuple
 
-from trinity_tf.backend import tf, tfrs
-from trinity_tf.layers.attribute_embedding import AttributeEmbedding
-from trinity_tf.layers.calibration import ScenarioCalibration
-from trinity_tf.layers.dense_to_sparse import DenseToSparse
+from trinity_tf.backend import keras, tf
 from trinity_tf.layers.progressive_experts import ProgressiveExperts
-from trinity_tf.layers.projection import Projection
+from trinity_tf.layers.projection import Blocks, Projection
 from trinity_tf.layers.scenario_extractor import ScenarioKnowledgeExtractor
-from trinity_tf.layers.scenario_gate import Choice, ScenarioGate
-from trinity_tf.layers.scenario_linear import ScenarioLinear
+from trinity_tf.layers.scenario_gate import ScenarioGate
 from trinity_tf.layers.shared_layer import SharedLayer
-from trinity_tf.layers.sparse_groups import GroupAxes, SparseGroups
-from trinity_tf.layers.tower import Tower
-from trinity_tf.models.encoder import COUNT_BINS, GROUP_FIELDS, NUMBER_BINS, Batch
+from trinity_tf.layers.sparse_groups import GroupAxes
+from trinity_tf.models.embeddings import CONTEXT_DIM, COUNT_DIM, Fields
+from trinity_tf.models.own_network import rebuild_network
 from trinity_tf.models.spec import Spec
-from trinity_tf.variants import VARIANTS
+from trinity_tf.schema.tasks import DURATION
 
-COUNT_DIM = 3
-CONTEXT_DIM = 8
 PROFILE_DIM = 16
-DURATION_WEIGHT = 0.3
-
-# The click and duration towers' inputs, and the profile that adapts the towers.
-Shared = tuple[list[tf.Tensor], tf.Tensor | None]
 
 
-class Fields(NamedTuple):
-    """A batch's embeddings. Blocks are shaped [rows, field, dim]."""
+class Shared(NamedTuple):
+    """What the towers take."""
 
-    tensor: SparseGroups
-    tensor_owner: tf.Tensor | None
-    user: list[tf.Tensor]  # One row per user; `owner` maps candidates to them.
-    item: list[tf.Tensor]
-    choices: list[Choice]  # The scenario and the card type,
-    context: tf.Tensor  # and a block of their embeddings, with a constant for the bias.
-    owner: tf.Tensor | None
-
-    def blocks(self, tensor: list[tf.Tensor]) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
-        return self.user, [self.context, *tensor, *self.item]
+    hidden: tf.Tensor
+    profile: tf.Tensor | None  # Adapts the towers, if there is one.
+    by_task: dict[str, tf.Tensor]  # For tasks that get something other than `hidden`.
 
 
-class Network(tfrs.Model):
-    """The inputs, towers and losses that all models share. Subclasses supply the middle."""
+class Network(keras.layers.Layer):
+    """`call` turns `Fields` into `Shared`."""
 
-    def __init__(self, spec: Spec, dropout: float = 0) -> None:
+    def __init__(self, spec: Spec) -> None:
         super().__init__(name="network")
-        self.variant = VARIANTS[spec.model.name]
         self.axes = GroupAxes(spec.groups)
-        size = spec.model
-        self.counts = DenseToSparse(
-            self.axes.count, GROUP_FIELDS, COUNT_BINS, COUNT_DIM, name="counts"
-        )
-        self.user, self.item = (
-            AttributeEmbedding(
-                len(side.tokens),
-                len(side.numeric),
-                NUMBER_BINS,
-                size.embedding_dim,
-                dropout,
-                name=n,
-            )
-            for n, side in (("user", spec.user), ("item", spec.item))
-        )
-        self.scenario, self.card = (
-            self.add_weight(name, (len(values) + 1, CONTEXT_DIM), initializer="zeros")
-            for name, values in (("scenario", spec.scenarios), ("card", spec.card_types))
-        )
-        self.towers = [Tower(size.tower, 1, name="click")]
-        if spec.duration_edges:
-            self.towers.append(Tower(size.tower, len(spec.duration_edges), name="duration"))
-        self.linear = ScenarioLinear(len(spec.scenarios), name="linear")
-        self.calibration = ScenarioCalibration(len(spec.scenarios), spec.heads, name="calibration")
-        self.task = tfrs.tasks.Ranking(loss=_weighted_log_loss)
-
-    @property
-    def decayed_weights(self) -> list[tf.Variable]:
-        """The embeddings that could memorise users and items."""
-        return [self.user.table, self.item.table, self.counts.embedding.steps]
-
-    def shared(self, fields: Fields) -> Shared:
-        raise NotImplementedError
-
-    def call(self, batch: Batch, training: bool = False) -> tf.Tensor:
-        """The logits [rows, heads]."""
-        fields = self._embed(batch, training)
-        inputs, profile = self.shared(fields)
-        logits = [tower(x, profile) for tower, x in zip(self.towers, inputs, strict=False)]
-        if self.variant.extras:
-            logits[0] += self.linear((fields.user, fields.item), batch["scenario"], fields.owner)
-        return self.calibration(tf.concat(logits, axis=1), batch["scenario"])
-
-    def compute_loss(self, inputs: Batch, training: bool = False) -> tf.Tensor:
-        """`mask` says which heads a row trains; `shift` undoes how the rows were sampled."""
-        logits = self(inputs, training=training) + inputs["shift"]
-        weight = inputs["mask"] * ([1.0] + [DURATION_WEIGHT] * (logits.shape[1] - 1))
-        replicas = self.distribute_strategy.num_replicas_in_sync  # Their gradients are summed.
-        return self.task(inputs["labels"], logits, weight / replicas)
-
-    def _embed(self, batch: Batch, training: bool) -> Fields:
-        owner = batch.get("owner")
-        tensor, tensor_owner = batch["tensor"], owner
-        if not self.variant.all_card_types:
-            own_card = batch["card"][:, None, None] == self.axes.positions[1][:, None]
-            tensor = tensor if owner is None else tf.gather(tensor, owner)
-            tensor, tensor_owner = tf.where(own_card, tensor, tf.zeros([], tf.uint8)), None
-        choices = [Choice(self.scenario, batch["scenario"]), Choice(self.card, batch["card"])]
-        context = tf.concat([tf.gather(*choice) for choice in choices], axis=1)
-        context = tf.pad(context, [[0, 0], [0, 1]], constant_values=1)[:, None]
-        user = self.user(batch["user_tokens"], batch["user_bins"], training=training)
-        item = [*self.item(batch["item_tokens"], batch["item_bins"], training=training)]
-        item += [batch["signals"]] if self.variant.extras else []
-        return Fields(self.counts(tensor), tensor_owner, [*user], item, choices, context, owner)
 
 
 class Trinity(Network):
-    """The extractor, one shared layer, and towers under the User Profile Adapter."""
+    """The extractor, one shared layer, and a profile for the User Profile Adapter."""
 
-    def __init__(self, spec: Spec, dropout: float = 0) -> None:
-        super().__init__(spec, dropout)
-        self.extractor = ScenarioKnowledgeExtractor(
-            self.axes, GROUP_FIELDS, COUNT_DIM, CONTEXT_DIM, name="extractor"
-        )
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        self.extractor = ScenarioKnowledgeExtractor(groups=spec.groups, name="extractor")
+        self.extractor.build([None, self.axes.count * spec.group_fields, COUNT_DIM])
+        self.extractor.gate.build([None, 2 * CONTEXT_DIM])
         self.backbone = SharedLayer(spec.model.hidden, name="backbone")
         self.profile = Projection(PROFILE_DIM, name="profile")
 
-    def shared(self, fields: Fields) -> Shared:
-        knowledge = self.extractor(fields.tensor, fields.choices, fields.tensor_owner)
+    def call(self, fields: Fields) -> Shared:
+        choices = [fields.scenario, fields.card]
+        knowledge = self.extractor.sparse(fields.tensor, choices, fields.tensor_owner)
         hidden = self.backbone(fields.blocks(self.axes.pool(knowledge)), fields.owner)
-        profile = self.profile((fields.user, [fields.context]), fields.owner)
-        return [hidden, hidden], tf.nn.elu(profile)
+        profile = self.profile(Blocks(fields.user, [fields.context]), fields.owner)
+        return Shared(hidden, tf.nn.elu(profile), {})
 
 
 class PLE(Network):
     """Gated experts over the plain embeddings (Tang et al., 2020)."""
 
-    def __init__(self, spec: Spec, dropout: float = 0) -> None:
-        super().__init__(spec, dropout)
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
         self.experts = ProgressiveExperts(2, spec.model.hidden, name="experts")
         self.backbone = Projection(self.experts.input_width, name="backbone")
 
-    def shared(self, fields: Fields) -> Shared:
-        tensor = self.axes.pool(fields.tensor.flattened().take(fields.tensor_owner))
-        return self.experts(self.backbone(fields.blocks(tensor), fields.owner)), None
+    def call(self, fields: Fields) -> Shared:
+        blocks = fields.blocks(self.axes.pool(fields.tensor_by_candidate()))
+        for_clicks, for_durations = self.experts(self.backbone(blocks, fields.owner))
+        return Shared(for_clicks, None, {DURATION: for_durations})
 
 
 class PEPNet(Network):
     """A scenario gate on the counts, and user and item gates on the towers (Chang et al., 2023)."""
 
-    def __init__(self, spec: Spec, dropout: float = 0) -> None:
-        super().__init__(spec, dropout)
-        width = GROUP_FIELDS * COUNT_DIM
-        self.gate = ScenarioGate(1, CONTEXT_DIM, self.axes.count, width, name="gate")
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        self.gate = ScenarioGate(spec.group_fields * COUNT_DIM, self.axes.count, name="gate")
+        self.gate.build([None, CONTEXT_DIM])
         self.backbone = SharedLayer(spec.model.hidden, name="backbone")
         self.profile = Projection(PROFILE_DIM, name="profile")
 
-    def shared(self, fields: Fields) -> Shared:
-        tensor = self.gate(fields.tensor.flattened().take(fields.tensor_owner), fields.choices[:1])
-        hidden = self.backbone(fields.blocks(self.axes.pool(tensor)), fields.owner)
-        profile = self.profile((fields.user, fields.item[:2]), fields.owner)
-        return [hidden, hidden], tf.nn.elu(profile)
+    def call(self, fields: Fields) -> Shared:
+        gated = self.gate.sparse(fields.tensor_by_candidate(), [fields.scenario])
+        hidden = self.backbone(fields.blocks(self.axes.pool(gated)), fields.owner)
+        profile = self.profile(Blocks(fields.user, fields.item), fields.owner)
+        return Shared(hidden, tf.nn.elu(profile), {})
 
 
-def build_network(spec: Spec, dropout: float = 0) -> Network:
-    networks = {"trinity": Trinity, "ple": PLE, "pepnet": PEPNet}
-    return networks[VARIANTS[spec.model.name].network](spec, dropout)
+class Own(Network):
+    """The user's Keras model, on a projection of every embedding.
+
+    The projection grows with new scenarios and attributes, so the model itself need not.
+    """
+
+    def __init__(self, spec: Spec, description: str) -> None:
+        super().__init__(spec)
+        self.model = rebuild_network(description)
+        self.backbone = Projection(self.model.input_shape[1], name="backbone")
+
+    def call(self, fields: Fields, training: bool = False) -> Shared:
+        blocks = fields.blocks(self.axes.pool(fields.tensor_by_candidate()))
+        hidden = self.model(self.backbone(blocks, fields.owner), training=training)
+        return Shared(hidden, None, {})
 
 
-def _weighted_log_loss(y_true: tf.Tensor, y_pred: tf.Tensor, sample_weight: tf.Tensor) -> tf.Tensor:
-    losses = (tf.nn.softplus(y_pred) - y_true * y_pred) * sample_weight
-    return tf.reduce_mean(tf.reduce_sum(losses, axis=1))
+def build_network(spec: Spec) -> Network:
+    if spec.own_network:
+        return Own(spec, spec.own_network)
+    return {"trinity": Trinity, "ple": PLE, "pepnet": PEPNet}[spec.variant.network](spec)

@@ -1,85 +1,190 @@
-"""A whole model: built from rows or from its parent, scored on tables, saved and loaded."""
+"""The whole model, as a Keras model that can also score tables, grow, and be stored."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from trinity_tf.backend import keras, tf
-from trinity_tf.config import Config, ModelConfig
-from trinity_tf.layers.bin_embedding import BinEmbedding
-from trinity_tf.layers.bins import BinEdges, EqualFrequencyBins
-from trinity_tf.layers.heads import Heads
+from trinity_tf import atomic
+from trinity_tf.backend import keras, tf, tfrs
+from trinity_tf.errors import InputError
+from trinity_tf.features.attributes import Attributes, find_attributes
+from trinity_tf.layers.bins import BinEdges
+from trinity_tf.layers.calibration import ScenarioCalibration
+from trinity_tf.layers.projection import Blocks
+from trinity_tf.layers.scenario_linear import ScenarioLinear
+from trinity_tf.layers.tower import Tower
+from trinity_tf.models import calibration
 from trinity_tf.models.blockwise import Blockwise
-from trinity_tf.models.encoder import Batch, Bins, Encoder, TableReader
+from trinity_tf.models.embeddings import Embeddings
+from trinity_tf.models.encoder import Batch, Bins, Encoder
+from trinity_tf.models.exported.graph import export
+from trinity_tf.models.inheritance import inherit
 from trinity_tf.models.networks import build_network
+from trinity_tf.models.own_network import describe_network
 from trinity_tf.models.spec import Spec
+from trinity_tf.models.table_reader import TableReader, Values
+from trinity_tf.models.tasks import Outputs, tasks_of
+from trinity_tf.models.weights import named_weights
+from trinity_tf.schema.config import Config, load_config
+from trinity_tf.schema.tasks import CLICK
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Table: TypeAlias = "pl.DataFrame | pd.DataFrame"
 
 _BLOCK_CELLS = 2**23
 _BIN_ROWS = 30_000
 
 
-class Ranker:
-    """The encoder, the network and the heads for one spec."""
+class Ranker(tfrs.Model):
+    """Embeddings, a network, and a calibrated tower for each task. Start with `for_examples`.
 
-    def __init__(self, spec: Spec, bins: Bins, dropout: float = 0) -> None:
+    `fit`, `evaluate` and `predict` take batches of `dataset`. With `measured` the first two report
+    each task's AUC, which slows a step a little.
+    """
+
+    def __init__(self, spec: Spec, bins: Bins, dropout: float = 0, measured: bool = False) -> None:
+        super().__init__(name="ranker")
         self.spec, self.bins = spec, bins
         self.encoder = Encoder(spec, bins)
-        self.network = build_network(spec, dropout)
-        self.heads = Heads(spec.class_seconds, spec.model.satisfied_class, spec.model.score)
+        self.embeddings = Embeddings(spec, dropout)
+        self.network = build_network(spec)
+        self.tasks = tasks_of(spec, measured)
+        self.towers = {task.name: Tower(spec.model.tower, task.units) for task in self.tasks}
+        self.calibrations = {
+            task.name: ScenarioCalibration(len(spec.scenarios), task.units) for task in self.tasks
+        }
+        self.linear = ScenarioLinear(len(spec.scenarios))
+        self.mean_loss = keras.metrics.Mean("loss")
+
         self._read = TableReader(spec)
-        self._encode = Blockwise(lambda values: self.encoder(*values))
-        self._logits = Blockwise(self.network)
-        self._predict = Blockwise(lambda values: self.score(*values))
-        blank = self.encode(pl.DataFrame({"scenario": [""], "card_type": [""]}))
-        self._inputs = list(blank)
-        self.network(blank)  # Creates the weights.
+        self._encode = Blockwise(self.encoder)
+        self._logits = Blockwise(self.logits)
+        self._score = Blockwise(lambda values: self.call(self.encoder(values)))
+        self(self.encode(pl.DataFrame({"scenario": [""], "card_type": [""]})))  # Makes the weights.
 
     @classmethod
-    def fit_shape(
+    def for_examples(
         cls,
+        examples: Table,
+        config: Config | str | Path | None = None,
+        network: keras.Model | None = None,
+    ) -> "Ranker":
+        """An untrained model whose vocabularies, bins and base rates come from `examples`."""
+        rows, settings = as_rows(examples), load_config(config)
+        own_network = describe_network(network) if network else None
+        attributes = find_attributes(rows, settings.log)
+        spec = Spec.empty(settings, own_network).grown(rows, attributes, settings, rows.columns)
+        ranker = cls(spec, _fit_bins(spec, rows), settings.training.dropout, measured=True)
+        ranker.calibrate(rows)  # Or the shared weights would first have to learn each base rate.
+        return ranker
+
+    @classmethod
+    def grown(
+        cls,
+        start: "Ranker | Spec",
         rows: pl.DataFrame,
-        attributes: list[str],
-        numeric: set[str],
+        attributes: Attributes,
         config: Config,
-        parent: "Ranker | None",
         sample: pl.DataFrame | None = None,
     ) -> "Ranker":
-        """A model for `rows`, which keeps all that `parent` has learned.
+        """A model for `rows` which keeps all that `start` has learned.
 
         If `rows` lack the counts, a `sample` of them must have those.
         """
         sample = rows if sample is None else sample
-        known = parent.spec if parent else Spec(model=config.model)
-        spec = known.grown(rows, attributes, numeric, config, sample.columns)
-        bins = Bins.fit(spec, sample.gather_every(sample.height // _BIN_ROWS + 1))
-        ranker = cls(spec, bins, config.training.dropout)
-        if parent:
-            ranker._inherit(parent)
+        known: Spec = start if isinstance(start, Spec) else start.spec
+        spec = known.grown(rows, attributes, config, sample.columns)
+        ranker = cls(spec, _fit_bins(spec, sample), config.training.dropout)
+        if isinstance(start, Ranker):
+            inherit(ranker, start)
         return ranker
+
+    def logits(self, batch: Batch, training: bool = False) -> dict[str, tf.Tensor]:
+        """Each task's logits [row, unit]."""
+        embedded, scenario = self.embeddings(batch, training=training), batch["scenario"]
+        shared = self.network(embedded, training=training)
+        logits = {
+            name: tower(shared.by_task.get(name, shared.hidden), shared.profile)
+            for name, tower in self.towers.items()
+        }
+        if self.spec.variant.extras:
+            blocks = Blocks(embedded.user, embedded.item + embedded.signals)
+            logits[CLICK] += self.linear(blocks, scenario, embedded.owner)
+        return {name: self.calibrations[name](logits[name], scenario) for name in logits}
+
+    def call(self, batch: Batch, training: bool = False) -> Outputs:
+        """The export's outputs."""
+        logits = self.logits(batch, training)
+        outputs: Outputs = {}
+        for task in self.tasks:
+            outputs |= task.outputs(logits[task.name], outputs)
+        weights = self.spec.model.score.by_output
+        terms = [weights[name] * output for name, output in outputs.items() if name in weights]
+        return outputs | {"score": tf.add_n(terms)}
+
+    def compute_loss(self, inputs: Batch, training: bool = False) -> tf.Tensor:
+        logits, losses = self.logits(inputs, training), []
+        for task in self.tasks:
+            labels, weights, shifts = inputs["targets"][task.name]
+            losses.append(task.loss_weight * task(labels, logits[task.name] + shifts, weights))
+        loss = tf.add_n(losses)
+        self.mean_loss.update_state(loss)
+        return loss / self.distribute_strategy.num_replicas_in_sync  # Their gradients are summed.
+
+    # TFRS reports the last batch's loss, which would mislead callbacks; Keras reports the mean.
+    # Nothing here needs AutoGraph, which would take seconds.
+    @tf.autograph.experimental.do_not_convert
+    def train_step(self, inputs: Batch) -> dict[str, tf.Tensor]:
+        super().train_step(inputs)
+        return self.get_metrics_result()
+
+    @tf.autograph.experimental.do_not_convert
+    def test_step(self, inputs: Batch) -> dict[str, tf.Tensor]:
+        super().test_step(inputs)
+        return self.get_metrics_result()
+
+    def dataset(self, examples: Table) -> tf.data.Dataset:
+        """One element for each example, in order; shuffle and batch it as you like."""
+        return tf.data.Dataset.from_tensor_slices(self.encode_labelled(as_rows(examples)))
+
+    def calibrate(self, examples: Table) -> None:
+        """Makes each scenario's predicted rates match those of `examples`. Call it after `fit`."""
+        rows = as_rows(examples)
+        calibration.calibrate(self, self.encode_labelled(rows), np.ones(rows.height))
+
+    def export(self, filepath: str | Path) -> None:
+        """Writes a SavedModel for TF Serving into a new folder, which appears only when whole."""
+        if Path(filepath).exists():
+            raise InputError(f"{filepath}: exists; give each version a folder of its own")
+        with atomic.staged(Path(filepath)) as stage:
+            export(self, stage)
 
     def encode(self, rows: pl.DataFrame) -> Batch:
         """The network's inputs for a table of examples, as arrays."""
         return self._encode(self._values(rows), rows.height)
 
-    def logits(self, batch: Batch) -> Any:
-        return self._logits([{name: batch[name] for name in self._inputs}], len(batch["card"]))
+    def encode_labelled(self, rows: pl.DataFrame) -> Batch:
+        return self.encode(rows) | {"targets": {t.name: t.targets(rows) for t in self.tasks}}
 
-    def predict(self, rows: pl.DataFrame) -> pl.DataFrame:
+    def all_logits(self, batch: Batch) -> dict[str, Any]:
+        """`logits` for any number of encoded rows, as arrays."""
+        inputs = {name: array for name, array in batch.items() if name != "targets"}
+        return self._logits([inputs], len(batch["scenario"]))
+
+    def score(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The export's outputs, one row for each of a table of examples."""
-        return pl.DataFrame(self._predict(self._values(rows), rows.height))
+        return pl.DataFrame(self._score(self._values(rows), rows.height))
 
-    def score(self, *values: Any) -> dict[str, tf.Tensor]:
-        """The whole model, on the encoder's arguments."""
-        return self.heads(self.network(self.encoder(*values)))
-
-    def save(self, folder: Path) -> None:
+    def store(self, folder: Path) -> None:
+        """Writes what training needs to continue, in a form that can gain scenarios and values."""
         (folder / "spec.json").write_text(self.spec.model_dump_json(), encoding="utf-8")
-        arrays = {name: weight.numpy() for name, weight in self.named_weights().items()}
+        arrays = {name: weight.numpy() for name, weight in named_weights(self).items()}
         for side, fitted in asdict(self.bins).items():
             arrays |= {f"bins/{side}/{name}": array for name, array in fitted.items()}
         np.savez(folder / "weights.npz", **arrays)
@@ -88,79 +193,29 @@ class Ranker:
     def load(cls, folder: Path, dropout: float = 0) -> "Ranker":
         spec = Spec.model_validate_json((folder / "spec.json").read_bytes())
         with np.load(folder / "weights.npz") as arrays:
-            edges = (
-                BinEdges(*(arrays[f"bins/{side.name}/{part.name}"] for part in fields(BinEdges)))
-                for side in fields(Bins)
-            )
-            ranker = cls(spec, Bins(*edges), dropout)
-            for name, weight in ranker.named_weights().items():
+            edges = {
+                side: BinEdges(arrays[f"bins/{side}/edges"], arrays[f"bins/{side}/typical"])
+                for side in (field.name for field in fields(Bins))
+            }
+            ranker = cls(spec, Bins(**edges), dropout)
+            for name, weight in named_weights(ranker).items():
                 weight.assign(arrays[name])
         return ranker
 
-    def named_weights(self) -> dict[str, tf.Variable]:
-        """Weights by their path through the layers, such as `extractor/gate/kernel`."""
-        return {path: vars(layer)[name] for path, layer, name in _weights(self.network, "")}
-
-    @contextmanager
-    def frozen(self) -> Iterator[None]:
-        """Makes the weights constants, so that a graph traced meanwhile can fold them."""
-        places = [
-            (vars(layer), name, vars(layer)[name]) for _, layer, name in _weights(self.network, "")
-        ]
-        try:
-            for attributes, name, weight in places:
-                attributes[name] = tf.constant(weight.numpy())
-            yield
-        finally:
-            for attributes, name, weight in places:
-                attributes[name] = weight
-
-    def _values(self, rows: pl.DataFrame) -> Iterator[Any]:
+    def _values(self, rows: pl.DataFrame) -> Iterator[Values]:
         size = max(_BLOCK_CELLS // len(self.spec.user_cells), 256)
         return map(self._read, list(rows.iter_slices(size)) or [rows])
 
-    def _inherit(self, parent: "Ranker") -> None:
-        """Copies weights by position, then moves those of tokens by name and of bins by value."""
-        old_weights = parent.named_weights()
-        for name, weight in self.named_weights().items():
-            if name in old_weights and not name.endswith("/table"):
-                old = old_weights[name]
-                weight[tuple(slice(size) for size in old.shape)].assign(old)
-        new, old = self.network, parent.network
-        _move_bins(new.counts.embedding, old.counts.embedding, self.bins.tensor, parent.bins.tensor)
-        for side in ("user", "item"):
-            layer, old_layer = getattr(new, side), getattr(old, side)
-            edges = getattr(self.bins, side), getattr(parent.bins, side)
-            _move_bins(layer.numbers, old_layer.numbers, *edges)
-            rows = {token: n for n, token in enumerate(getattr(parent.spec, side).tokens, 1)}
-            kept = [0, *(rows.get(token, 0) for token in getattr(self.spec, side).tokens)]
-            layer.table.assign(old_layer.table.numpy()[kept])
+
+def as_rows(examples: Table) -> pl.DataFrame:
+    """A user's examples, with the columns that the pipeline's own would have."""
+    rows = examples if isinstance(examples, pl.DataFrame) else pl.from_pandas(examples)
+    needed = ("user_id", "item_id", "scenario", "card_type", CLICK)
+    if rows.is_empty() or not set(needed) <= set(rows.columns):
+        raise InputError("examples must be one or more rows of trinity.compute_examples(...)")
+    seconds = pl.col("duration_s") if "duration_s" in rows.columns else pl.lit(None, pl.Float64)
+    return rows.with_columns(duration_s=seconds, weight=1.0, shift=0.0)
 
 
-def _move_bins(
-    layer: BinEmbedding, old: BinEmbedding, edges: BinEdges, old_edges: BinEdges
-) -> None:
-    typical = edges.typical[: len(old_edges.edges)].T
-    if typical.size:
-        old_bins = EqualFrequencyBins(old_edges)(typical, np.ones(typical.shape, bool))
-        layer.inherit(old.steps.numpy(), old_bins.numpy().T.astype(int))
-
-
-def _weights(
-    layer: keras.layers.Layer, prefix: str
-) -> Iterator[tuple[str, keras.layers.Layer, str]]:
-    """Each weight's path, its layer, and its attribute there."""
-    for name, value in vars(layer).items():
-        if name.startswith("_"):
-            continue
-        if isinstance(value, tf.Variable):
-            yield prefix + name, layer, name
-        for child in value if isinstance(value, list) else [value]:
-            if isinstance(child, keras.layers.Layer):
-                yield from _weights(child, f"{prefix}{child.name}/")
-
-
-def same_network(one: ModelConfig, other: ModelConfig) -> bool:
-    """Whether weights trained under one config fit the other."""
-    outputs_only = {"score", "satisfied_class"}
-    return one.model_dump(exclude=outputs_only) == other.model_dump(exclude=outputs_only)
+def _fit_bins(spec: Spec, rows: pl.DataFrame) -> Bins:
+    return Bins.fit(spec, rows.gather_every(rows.height // _BIN_ROWS + 1))

@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, ConfigDict
 
-from trinity_tf.config import Config, ModelConfig
-from trinity_tf.features import cells
-from trinity_tf.features.cells import ACTIONS, WINDOWS
+from trinity_tf.features.attributes import Attributes
+from trinity_tf.schema.config import Config, ModelConfig
+from trinity_tf.schema.features import COUNTS, TENSOR, Count, Features, Group, cross
+from trinity_tf.schema.variants import VARIANTS, Variant
 
 MAX_TOKENS = 500_000  # For each side. Past it, the least frequent values are forgotten.
 MIN_DURATIONS = 20
@@ -28,18 +29,23 @@ class Side(BaseModel):
     def attributes(self) -> list[str]:
         return sorted({*self.categorical[1:], *self.numeric})
 
-    def grown(self, rows: pl.DataFrame, names: list[str], numeric: set[str], least: int) -> "Side":
-        categorical = _appended(self.categorical, (n for n in names if n not in numeric))
+    def grown(self, rows: pl.DataFrame, found: Attributes, prefix: str, least: int) -> "Side":
+        """With the attributes that start with `prefix`, and the values seen `least` times."""
+        categorical = _appended(
+            self.categorical, (n for n in found.categorical if n.startswith(prefix))
+        )
         counts = {
             (field, value): count
             for field, name in enumerate(categorical)
-            if name in rows.columns and name not in numeric
+            if name in rows.columns and name not in found.numeric
             for value, count in _common_values(rows[name], least)
         }
         tokens = _appended(self.tokens, counts)
         if len(tokens) > MAX_TOKENS:
             tokens = sorted(tokens, key=lambda token: -counts.get(token, 0))[:MAX_TOKENS]
-        numbers = _appended(self.numeric, (name for name in names if name in numeric))
+        numbers = _appended(
+            self.numeric, (name for name in found.numeric if name.startswith(prefix))
+        )
         return Side(categorical=categorical, numeric=numbers, tokens=tokens)
 
 
@@ -53,10 +59,12 @@ class Spec(BaseModel):
     model_config = ConfigDict(frozen=True, ignored_types=(cached_property,))
 
     model: ModelConfig
+    own_network: str | None = None  # A user's Keras architecture, in place of the model's.
+    features: Features = Features()
+    outcomes: list[str] = []
     scenarios: list[str] = []
     card_types: list[str] = []
     groups: list[tuple[int, int]] = []
-    crosses: list[str] = []
     user: Side = Side(categorical=["user_id"])
     item: Side = Side(categorical=["item_id"])
     rates: list[float] = []  # Click rates: overall, then by scenario.
@@ -64,49 +72,63 @@ class Spec(BaseModel):
     duration_edges: list[float] = []
     class_seconds: list[float] = []
 
-    @cached_property
-    def user_cells(self) -> list[str]:
-        scenarios = [None, *self.scenarios]
-        tensor = [
-            cells.user_cell(window, scenarios[scenario], self.card_types[card - 1], action)
-            for scenario, card in self.groups
-            for window in WINDOWS
-            for action in ACTIONS
-        ]
-        return [*tensor, *cells.USER_EXTRAS]
+    @classmethod
+    def empty(cls, config: Config, own_network: str | None = None) -> "Spec":
+        features = Features(windows=config.features.windows)
+        return cls(model=config.model, own_network=own_network, features=features)
 
-    @cached_property
-    def item_cells(self) -> list[str]:
-        tensor = [
-            cells.item_cell(window, scenario, action)
-            for scenario in (None, *self.scenarios)
-            for window in WINDOWS
-            for action in ACTIONS
-        ]
-        crosses = [name for attribute in self.crosses for name in cells.cross_cells(attribute)]
-        return [*tensor, *cells.ITEM_EXTRAS, *cells.PAIR_CELLS, *crosses]
+    @property
+    def variant(self) -> Variant:
+        return VARIANTS[self.model.name]
 
     @property
     def attributes(self) -> list[str]:
         return self.user.attributes + self.item.attributes
 
     @property
-    def heads(self) -> int:
-        return 1 + len(self.duration_edges)
+    def group_fields(self) -> int:
+        """The cells in each of the tensor's groups."""
+        return len(self.features.windows) * len(TENSOR.measures)
+
+    @cached_property
+    def user_cells(self) -> list[str]:
+        return self._side_cells("user")
+
+    @cached_property
+    def item_cells(self) -> list[str]:
+        return self._side_cells("item")
+
+    def cells(self, count: Count) -> list[str]:
+        """The names of a count's sums, for the scenarios and card types that the model knows."""
+        scenarios = [None, *self.scenarios]
+        groups: dict[tuple[str, ...], list[Group]] = {
+            (): [()],
+            ("scenario",): [(scenario,) for scenario in scenarios],
+            TENSOR.by: [(scenarios[s], self.card_types[card - 1]) for s, card in self.groups],
+        }
+        return self.features.cells(count, groups[count.by])
 
     @property
-    def satisfied_after_s(self) -> float:
-        """A click satisfies when it lasts longer than this; -1 where every click does."""
-        bounds = [-1.0, *self.duration_edges]
-        return bounds[min(self.model.satisfied_class, len(bounds)) - 1]
+    def satisfied_class(self) -> int:
+        """Counted from 1, and at most the longest class that the durations gave."""
+        return min(self.model.satisfied_class, len(self.duration_edges) + 1)
+
+    @property
+    def satisfied_after_s(self) -> float | None:
+        """A click satisfies when it lasts longer than this; None where every click does."""
+        return [None, *self.duration_edges][self.satisfied_class - 1]
+
+    def has_network_of(self, other: "Spec") -> bool:
+        """Whether weights trained for one of the two can start the other."""
+
+        def shape(spec: Spec) -> tuple:
+            sizes = spec.model.model_dump(exclude={"score", "satisfied_class"})
+            return sizes, spec.own_network, spec.features.windows
+
+        return shape(self) == shape(other)
 
     def grown(
-        self,
-        rows: pl.DataFrame,
-        attributes: list[str],
-        numeric: set[str],
-        config: Config,
-        counted: list[str],
+        self, rows: pl.DataFrame, attributes: Attributes, config: Config, counted: list[str]
     ) -> "Spec":
         """This spec with what `rows` add, whose examples have the columns `counted`.
 
@@ -115,23 +137,28 @@ class Spec(BaseModel):
         scenarios = _appended(self.scenarios, rows["scenario"].unique())
         card_types = _appended(self.card_types, rows["card_type"].unique())
         grid = ((s, c + 1) for s in range(len(scenarios) + 1) for c in range(len(card_types)))
+        crosses = (cross(n) for n in sorted(attributes.categorical) if n.startswith("item_"))
+        crosses_counted = (c for c in crosses if self.features.cells(c)[0] in counted)
         least = config.training.min_token_count
-        user, item = (
-            side.grown(rows, [n for n in attributes if n.startswith(prefix)], numeric, least)
-            for side, prefix in ((self.user, "user_"), (self.item, "item_"))
+        return self.model_validate(
+            {
+                "model": config.model,
+                "own_network": self.own_network,
+                "features": self.features.adding([*COUNTS, *crosses_counted]),
+                "outcomes": config.log.outcomes,
+                "scenarios": scenarios,
+                "card_types": card_types,
+                "groups": _appended(self.groups, grid),
+                "user": self.user.grown(rows, attributes, "user_", least),
+                "item": self.item.grown(rows, attributes, "item_", least),
+                "rates": self._rates(rows, scenarios),
+                **self._durations(rows, config.model.duration_classes),
+            }
         )
-        crossed = (name for name in attributes if cells.cross_cells(name)[0] in counted)
-        grown = Spec(
-            model=config.model,
-            scenarios=scenarios,
-            card_types=card_types,
-            groups=_appended(self.groups, grid),
-            crosses=_appended(self.crosses, crossed),
-            user=user,
-            item=item,
-            rates=self._rates(rows, scenarios),
-        )
-        return grown.model_copy(update=self._durations(rows, config.model.duration_classes))
+
+    def _side_cells(self, side: str) -> list[str]:
+        counts = (count for count in self.features.counts if count.side == side)
+        return [name for count in counts for name in (*self.cells(count), *count.age_cells)]
 
     def _rates(self, rows: pl.DataFrame, scenarios: list[str]) -> list[float]:
         rate = ((pl.col("click") * pl.col("weight")).sum() + 0.5) / (pl.col("weight").sum() + 1)

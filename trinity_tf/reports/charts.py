@@ -13,7 +13,7 @@ from markupsafe import Markup
 from matplotlib.dates import DateFormatter, DayLocator, date2num
 from matplotlib.figure import Figure
 
-from trinity_tf.store.records import DayRecord, Release
+from trinity_tf.runs.records import DayRecord, Release
 
 _COLOURS = ["#2563eb", "#d97706", "#059669", "#9333ea", "#db2777", "#475569"]
 _OUTCOMES = {"blocked": "#fecaca", "rejected": "#fde68a", "skipped": "#e2e8f0"}

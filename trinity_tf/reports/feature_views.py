@@ -7,10 +7,10 @@ from typing import Any
 from tensorflow_metadata.proto.v0 import statistics_pb2
 
 from trinity_tf.components.artifacts import SLICE_PREFIX
-from trinity_tf.components.identities import anonymise
-from trinity_tf.features.cells import WINDOWS, is_cell
-from trinity_tf.logs.columns import is_attribute
+from trinity_tf.engines.identities import anonymise
 from trinity_tf.reports.pages import number
+from trinity_tf.schema.columns import is_attribute
+from trinity_tf.schema.features import is_cell
 
 _BARS = 10
 
@@ -63,7 +63,7 @@ def _group(dataset: str, name: str) -> str:
     kind = name.partition("_")[0]
     if not is_cell(name):
         return f"{kind.capitalize()} attributes" if is_attribute(name) else "Log columns"
-    if kind in WINDOWS and name.endswith(("_view", "_click")):
+    if kind[0].isdigit() and name.endswith(("_view", "_click")):
         return f"User counts, {kind}"
     return {"item": "Item counts", "pair": "User × item counts"}.get(kind, "User recency and dwell")
 

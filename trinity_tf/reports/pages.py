@@ -7,8 +7,8 @@ from typing import Any
 import jinja2
 
 from trinity_tf import atomic
-from trinity_tf.config import without_secrets
 from trinity_tf.reports.redaction import without_ids
+from trinity_tf.schema.config import without_secrets
 
 
 def write_page(template: str, target: Path, **values: Any) -> None:

@@ -8,7 +8,7 @@ import re
 from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from trinity_tf.components.identities import is_personal_id
+from trinity_tf.engines.identities import is_personal_id
 
 _PERSONAL = r"(?:user_\w+|(?!item_id\b)\w+_id)"
 _QUOTING_REASONS = (

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from trinity_tf.evaluation.tables import COLD_ITEM_VIEWS, COLD_USER_VIEWS
+from trinity_tf.evaluation.slices import COLD_ITEM_VIEWS, COLD_USER_VIEWS
 from trinity_tf.reports.pages import write_page
 
 

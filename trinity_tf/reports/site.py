@@ -6,14 +6,14 @@ from typing import TypeVar
 from trinity_tf import atomic
 from trinity_tf.components import artifacts
 from trinity_tf.components.base import LINEAGE_FILE, Artifact, Lineage
-from trinity_tf.components.identities import identifying_columns
+from trinity_tf.engines.identities import identifying_columns
 from trinity_tf.reports.feature_views import feature_groups, stored_statistics
 from trinity_tf.reports.pages import write_page
 from trinity_tf.reports.redaction import schema_without_ids
-from trinity_tf.store.exploration import Snapshot
-from trinity_tf.store.folder import RunFolder, read_json
-from trinity_tf.store.records import DayRecord
-from trinity_tf.store.status import staleness
+from trinity_tf.runs.exploration import Snapshot
+from trinity_tf.runs.folder import RunFolder, read_json
+from trinity_tf.runs.records import DayRecord
+from trinity_tf.runs.status import staleness
 
 Kind = TypeVar("Kind", bound=Artifact)
 

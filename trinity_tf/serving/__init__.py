@@ -1,1 +1,1 @@
-"""Requests to an exported model, and a server that speaks TF Serving's protocol."""
+"""`trinity serve`: TF Serving's protocol and the ranking service, on shared listeners."""

@@ -7,11 +7,9 @@ from typing import Self
 
 import grpc
 
-from trinity_tf.serving.refusal import ServingError
+from trinity_tf.models.exported.refusal import ServingError
 
 MAX_REQUEST_BYTES = 64 * 2**20  # After decompression. It also bounds the text in the tensors.
-MAX_ROWS = 20_000  # Rows, or users × candidates.
-MAX_DESCRIBE_ROWS = 64  # Each is answered with the whole manifest.
 MAX_VALUES = MAX_REQUEST_BYTES // 4  # In a gRPC message, or in its tensors' shapes.
 MAX_TEXT_VALUES = 5_000_000  # In the tensors' shapes: 250 for each of the most rows.
 MAX_JSON_VALUES = 5_000_000

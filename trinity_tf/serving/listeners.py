@@ -15,11 +15,11 @@ from aiohttp import web
 from google.protobuf.message import DecodeError
 
 from trinity_tf.errors import InputError
+from trinity_tf.models.exported.refusal import ServingError
 from trinity_tf.serving import limits, sizing
 from trinity_tf.serving.access import Access
 from trinity_tf.serving.limits import MemoryBudget, Reservation
 from trinity_tf.serving.metrics import Metrics
-from trinity_tf.serving.refusal import ServingError
 
 GRACE_SECONDS = 5.0
 

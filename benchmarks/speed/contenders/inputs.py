@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from benchmarks.speed.contenders import main
-from trinity_tf.config import LogConfig
-from trinity_tf.features.cells import is_cell
-from trinity_tf.features.tables import tensor_blocks
-from trinity_tf.logs.columns import REQUIRED
+from trinity_tf.features.tensor import tensor_blocks
 from trinity_tf.logs.reader import read_log
+from trinity_tf.schema.columns import REQUIRED
+from trinity_tf.schema.config import LogConfig
+from trinity_tf.schema.features import is_cell
 from trinity_tf.simulation.presets import PRESETS
 from trinity_tf.simulation.traffic import simulate_days
 

@@ -11,8 +11,8 @@ import orjson
 
 from benchmarks.speed.contenders import main
 from benchmarks.speed.contenders.ours import slate_request
-from trinity_tf.online.ranking_pb2 import DESCRIPTOR, RankRequest
-from trinity_tf.serving.protocol import predict_request
+from trinity_tf.serving.predict.protocol import predict_request
+from trinity_tf.serving.ranking.ranking_pb2 import DESCRIPTOR, RankRequest
 
 CLIENTS = (1, 8, 64, 512)
 

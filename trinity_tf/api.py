@@ -1,0 +1,57 @@
+"""The pipeline and the replay as users call them: with their report pages."""
+
+import datetime as dt
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from trinity_tf.pipeline.daily import DailyPipeline, Listener
+from trinity_tf.reports.site import refresh_site
+from trinity_tf.schema.config import Config
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Pipeline(DailyPipeline):
+    """Turns the log at `data` into models and a report site under `root`.
+
+    `config` defaults to the `trinity.toml` beside the data, and then to the last run's.
+    """
+
+    def __init__(
+        self,
+        data: str | Path,
+        root: str | Path,
+        config: Config | str | Path | None = None,
+        *,
+        reports: bool = True,
+    ) -> None:
+        super().__init__(data, root, config)
+        self.reports = reports
+
+    def _after_the_days(self, listener: Listener) -> None:
+        if self.reports:
+            listener.working("writing reports")
+            refresh_site(self.folder)
+
+
+def replay(
+    data: str | Path,
+    test_from: dt.date | str,
+    out: str | Path,
+    models: Sequence[str] = (),
+    config: Config | str | Path | None = None,
+    listener: Listener | None = None,
+) -> "pd.DataFrame":
+    """Runs the pipeline for each of `models` (by default the config's), and returns their metrics.
+
+    Writes `<model>/predictions.parquet`, `metrics.parquet` and `index.html` under `out`.
+    """
+    # Imported here, so that a run with nothing to do doesn't wait for TensorFlow.
+    from trinity_tf.pipeline.replay import replay_models
+    from trinity_tf.reports.replay_page import write_replay_page
+
+    replayed = replay_models(data, test_from, out, models, config, listener)
+    write_replay_page(*replayed, Path(out) / "index.html")
+    return replayed.metrics.to_pandas()

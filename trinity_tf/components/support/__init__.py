@@ -1,0 +1,1 @@
+"""What several steps share. These are not steps themselves."""

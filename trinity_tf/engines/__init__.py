@@ -1,0 +1,1 @@
+"""Work that other systems do for us: Beam, TFDV and tf.distribute."""

@@ -1,1 +1,0 @@
-"""The ranking service: live counts, scoring and exploration. docs/online.md describes it."""

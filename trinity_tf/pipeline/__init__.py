@@ -1,0 +1,1 @@
+"""Running the steps day by day, repairing their results, and using what they made."""

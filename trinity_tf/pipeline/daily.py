@@ -1,0 +1,257 @@
+"""The daily pipeline: every day of a log that a run folder has not yet processed."""
+
+import datetime as dt
+import zoneinfo
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from trinity_tf.components.artifacts import Evaluation, Events, Monitoring, Split
+from trinity_tf.components.base import Artifact, Component, Context, Verdict
+from trinity_tf.errors import InputError
+from trinity_tf.logs.discovery import Listing, describe_passed_over, find_files, no_rows
+from trinity_tf.logs.reader import describe_reading
+from trinity_tf.pipeline.repair import repair
+from trinity_tf.pipeline.runner import run_steps, wire
+from trinity_tf.runs.folder import RunFolder
+from trinity_tf.runs.inbox import Inbox, Piece
+from trinity_tf.runs.mirror import mirror
+from trinity_tf.runs.records import DayRecord, ScenarioResult
+from trinity_tf.runs.retention import prune
+from trinity_tf.runs.strays import hold_strays
+from trinity_tf.schema.config import Config, LogConfig, load_config
+
+_MAX_GAP_DAYS = 31  # Empty days are recorded, unless a stray timestamp opens a gap of years.
+
+
+class Listener:
+    """Hears how a run is going. This one stays silent; the CLI's prints."""
+
+    def planned(self, days: Sequence[dt.date]) -> None: ...
+
+    def working(self, what: str) -> None: ...
+
+    def noted(self, message: str) -> None: ...
+
+    def finished(self, record: DayRecord) -> None: ...
+
+
+def standard_components() -> list[Component]:
+    # Imported here, so that a run with nothing to do doesn't wait for TensorFlow.
+    from trinity_tf.components.evaluator import Evaluator
+    from trinity_tf.components.example_gen import ExampleGen
+    from trinity_tf.components.ingest import Ingest
+    from trinity_tf.components.monitor import Monitor
+    from trinity_tf.components.pusher import Pusher
+    from trinity_tf.components.schema_gen import SchemaGen
+    from trinity_tf.components.splitter import Splitter
+    from trinity_tf.components.statistics_gen import StatisticsGen
+    from trinity_tf.components.trainer import Trainer
+    from trinity_tf.components.validator import ExampleValidator
+
+    examples = [Ingest(), ExampleGen(), Monitor(), StatisticsGen(), SchemaGen(), ExampleValidator()]
+    return [*examples, Splitter(), Trainer(), Evaluator(), Pusher()]
+
+
+class DailyPipeline:
+    """Turns the log at `data` into models under `root`. `trinity_tf.Pipeline` adds the reports."""
+
+    def __init__(
+        self,
+        data: str | Path,
+        root: str | Path,
+        config: Config | str | Path | None = None,
+    ) -> None:
+        self.data, self.folder = data, RunFolder(root)
+        self.config = load_config(config, data, self.folder.config())
+        if Path(data).expanduser().resolve() == self.folder.root.resolve():
+            raise InputError(f"{root}: is the log's own folder; give the run another")
+        if "[" in str(root):
+            raise InputError(f"{root}: TensorFlow cannot load a model from a path that holds a [")
+
+    @cached_property
+    def components(self) -> list[Component]:
+        return standard_components()
+
+    def insert(self, component: Component, *, before: type[Component]) -> Self:
+        self.components.insert(self._position(before), component)
+        return self
+
+    def replace(self, old: type[Component], component: Component) -> Self:
+        self.components[self._position(old)] = component
+        return self
+
+    def run(
+        self, until: dt.date | str | None = None, listener: Listener | None = None
+    ) -> list[DayRecord]:
+        """Processes every complete day not yet done, and returns their records.
+
+        With `until`, the days up to and including it are taken as complete, and no later one runs.
+        """
+        listener = listener or Listener()
+        if not self.config.scale.distribute:
+            return self._run(until, listener)
+        from trinity_tf.engines import distribute
+
+        listener.working("waiting for the machines in TF_CONFIG")
+        if not self.is_worker:
+            with distribute.led():
+                return self._run(until, listener)
+        listener.working("training for the chief")
+        distribute.follow(self.folder.root)
+        listener.noted("The chief has finished.")
+        return []
+
+    @property
+    def is_worker(self) -> bool:
+        """Whether `TF_CONFIG` makes this process one that only helps a chief to train."""
+        if not self.config.scale.distribute:
+            return False
+        from trinity_tf.engines import distribute
+
+        return not distribute.is_chief()
+
+    def _run(self, until: dt.date | str | None, listener: Listener) -> list[DayRecord]:
+        folder, listing = self.folder, find_files(self.data)
+        last = as_date(until, "until") if until else last_complete_day(self.config.log)
+        with folder.locked():
+            folder.migrate()
+            folder.set_config(self.config)
+            mirror(folder)
+            history = folder.days()
+            pieces, done = self._receive(listing, listener, is_first=not history), len(history)
+            complete = [piece for piece in pieces if piece.day <= last]
+            strays = hold_strays(complete, history, insisted_on=last if until else None)
+            days = _days_to_do([p.day for p in complete if p.day not in strays], history)
+            listener.planned(days)
+            if days and history:
+                repair(wire(self.components), folder, self.config, listing.files, listener.noted)
+            try:
+                for day in days:
+                    has_rows = any(piece.day == day for piece in pieces)
+                    due = [piece for piece in pieces if has_rows and piece.day <= day]
+                    history.append(self._run_day(day, due, history, listener))
+                    folder.commit(history[-1])
+                    for piece in due:
+                        pieces.remove(piece)
+                        piece.remove()
+                    listener.finished(history[-1])
+                    mirror(folder)
+                    history = self._prune(history)
+            finally:
+                if history:
+                    self._after_the_days(listener)
+        if pieces and history and pieces[0].day <= history[-1].day:
+            listener.noted("Any new rows of days already processed will join the next day.")
+        if strays:
+            listener.noted(
+                f"Rows dated {min(strays)}{' and later' if len(strays) > 1 else ''} look misdated "
+                f"({sum(strays.values()):,} in all), and wait until the log reaches them. "
+                f"If they are right, run with --until {max(strays)}."
+            )
+        if pieces and not until and pieces[-1].day > last:
+            listener.noted(f"Rows after {last} wait until their day is complete.")
+        return history[done:]
+
+    def _after_the_days(self, listener: Listener) -> None:
+        """For a subclass. It runs under the folder's lock, even if a day has failed."""
+
+    def _receive(self, listing: Listing, listener: Listener, is_first: bool) -> list[Piece]:
+        inbox, files = Inbox(self.folder.root, self.config.log), listing.files
+        received = inbox.receive(files, lambda path: listener.working(f"reading {path.name}"))
+        inbox.discard(files, received, listing.is_superseded)
+        pieces = inbox.pieces(files)
+        passed_over = dict(listing.passed_over)
+        for source in received:
+            passed_over |= source.passed_over
+        if is_first and not pieces:
+            raise no_rows(self.data, passed_over)
+        # A log with no sound row at all needs a config, not every one of its days blocked.
+        if is_first and all(piece.source.fault_throughout for piece in pieces):
+            raise InputError(pieces[0].source.fault_throughout)
+        tables = sum(len(source.digests) for source in received)
+        rows = sum(source.rows for source in received)
+        report = describe_reading(tables, rows, passed_over)
+        for line in report if received else describe_passed_over(passed_over):
+            listener.noted(line)
+        if ignored := dict.fromkeys(name for source in received for name in source.ignored_columns):
+            listener.noted(f"Ignored columns: {', '.join(ignored)}.")
+        return pieces
+
+    def _run_day(
+        self, day: dt.date, pieces: list[Piece], history: list[DayRecord], listener: Listener
+    ) -> DayRecord:
+        deployed = self.folder.serving(before=day)
+        context = Context(day, self.config, self.folder, list(history), deployed, pieces)
+        listener.working(f"{day}")
+        steps = wire(self.components) if pieces else []
+        return _record(context, run_steps(steps, context, lambda s: listener.working(f"{day} {s}")))
+
+    def _prune(self, history: list[DayRecord]) -> list[DayRecord]:
+        """Only after a day that says which earlier days training still reads."""
+        if "Split" not in history[-1].artifacts:
+            return history
+        split = Split.load(self.folder.root / history[-1].artifacts["Split"])
+        prune(self.folder, self.config.retention, split.first_day or history[-1].day)
+        return self.folder.days()
+
+    def _position(self, kind: type[Component]) -> int:
+        for position, component in enumerate(self.components):
+            if isinstance(component, kind):
+                return position
+        raise InputError(f"the pipeline has no {kind.__name__}")
+
+
+def as_date(given: dt.date | str, name: str) -> dt.date:
+    try:
+        return dt.date.fromisoformat(given if isinstance(given, str) else given.isoformat()[:10])
+    except ValueError as error:
+        raise InputError(f"{name} must be a date such as 2022-05-01, not {given!r}") from error
+
+
+def last_complete_day(config: LogConfig) -> dt.date:
+    settled = dt.datetime.now(dt.UTC) - dt.timedelta(hours=config.grace_hours)
+    return settled.astimezone(zoneinfo.ZoneInfo(config.timezone)).date() - dt.timedelta(1)
+
+
+def _days_to_do(with_rows: list[dt.date], history: list[DayRecord]) -> list[dt.date]:
+    days: list[dt.date] = []
+    previous = history[-1].day if history else None
+    for day in sorted(set(with_rows)):
+        if previous is None or day > previous:
+            gap = (day - previous).days if previous else 1
+            days += [
+                day - dt.timedelta(n) for n in reversed(range(gap if gap <= _MAX_GAP_DAYS else 1))
+            ]
+            previous = day
+    return days
+
+
+def _record(context: Context, made: list[Artifact]) -> DayRecord:
+    undecided = "No component gave a verdict." if made else "The log has no rows for this day."
+    verdicts = [
+        Verdict(outcome="skipped", reason=undecided),
+        *(a.verdict for a in made if a.verdict),
+    ]
+    rows, scenarios = 0, {}
+    for artifact in made:
+        if isinstance(artifact, Events):
+            rows = artifact.rows
+        if isinstance(artifact, Monitoring):
+            scenarios = {n: ScenarioResult(**vars(s)) for n, s in artifact.scenarios.items()}
+        if isinstance(artifact, Evaluation) and context.deployed is None:
+            for name in scenarios.keys() & artifact.scenarios.keys():
+                size = scenarios[name].model_dump(include={"rows", "clicks"})
+                scenarios[name] = ScenarioResult(**vars(artifact.scenarios[name]) | size)
+    serving = context.folder.serving()
+    return DayRecord(
+        day=context.day,
+        outcome=verdicts[-1].outcome,
+        reason=verdicts[-1].reason,
+        rows=rows,
+        serving_version=serving.version if serving else None,
+        scenarios=scenarios,
+        notes=[note for artifact in made for note in artifact.notes],
+        artifacts={type(artifact).__name__: context.relative(artifact.path) for artifact in made},
+    )

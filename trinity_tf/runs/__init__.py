@@ -1,0 +1,1 @@
+"""The run folder on disk. Its layout is described in docs/pipeline.md."""

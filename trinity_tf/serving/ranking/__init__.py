@@ -1,0 +1,1 @@
+"""The ranking service: Record, Rank and Audience. docs/online.md describes it."""

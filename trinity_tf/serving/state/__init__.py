@@ -1,0 +1,1 @@
+"""The ranking service's events: where they are stored, and each replica's counts of them."""
