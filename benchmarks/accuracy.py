@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.common import Log, in_parallel, real_log, simulated_log
-from benchmarks.tables import WORK, print_table
+from benchmarks.printing import WORK, print_table
 from trinity_tf import Config, atomic
 from trinity_tf.evaluation import metrics
 from trinity_tf.schema.variants import VARIANTS

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 
-from benchmarks.tables import WORK
+from benchmarks.printing import WORK
 from trinity_tf import Pipeline, atomic
 from trinity_tf.runs.folder import RunFolder
 from trinity_tf.simulation.traffic import simulate_days, write_days

@@ -9,8 +9,8 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
+from benchmarks.printing import WORK, print_table
 from benchmarks.process import run
-from benchmarks.tables import WORK, print_table
 
 CASES = ("5M", "50M", "60-days", "wide", "many-items", "heavy-user")
 

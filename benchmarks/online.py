@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.tables import print_table
+from benchmarks.printing import print_table
 from trinity_tf.client import Client, impression, outcome
 from trinity_tf.components.support.history import all_events
 from trinity_tf.runs.folder import RunFolder

@@ -4,7 +4,7 @@ import pytest
 
 from trinity_tf import Config
 from trinity_tf.pipeline.daily import Listener
-from trinity_tf.simulation.trials import loop
+from trinity_tf.simulation.trials import exploration, loop
 from trinity_tf.simulation.trials.run import run_trials, summarise
 
 

@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
+from benchmarks.printing import WORK, print_table
 from benchmarks.process import Run, run
 from benchmarks.speed.environments import python_of
-from benchmarks.tables import WORK, print_table
 
 _FOLDER = WORK / "speed"
 _DAY = 167_000

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.tables import WORK
+from benchmarks.printing import WORK
 
 # Each peer's Python, and what to install.
 PEERS = {

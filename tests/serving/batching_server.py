@@ -8,6 +8,7 @@ import grpc
 import numpy as np
 
 from trinity_tf.backend import tf
+from trinity_tf.models.exported import wire
 from trinity_tf.serving.predict import protocol
 
 MAX_BATCH_SIZE = 256
@@ -73,7 +74,7 @@ class BatchingServer(protocol.prediction_service_pb2_grpc.PredictionServiceServi
         return answer
 
     def Predict(self, request, context):
-        signature, inputs = request.model_spec.signature_name, protocol.read_inputs(request)
+        signature, inputs = request.model_spec.signature_name, wire.read_inputs(request)
         if rows_of(inputs) > MAX_BATCH_SIZE:
             context.abort(grpc.StatusCode.INVALID_ARGUMENT, "larger than maximum batch size")
         own, waiting = self.enqueue(signature, inputs), self.waiting[signature]
@@ -84,7 +85,7 @@ class BatchingServer(protocol.prediction_service_pb2_grpc.PredictionServiceServi
             self.scored.append((sum(map(rows_of, requests)), *own.result()["score"].shape[1:]))
         response = protocol.predict_pb2.PredictResponse(model_spec={"version": {"value": 1}})
         for name, array in own.result().items():
-            protocol.fill_proto(response.outputs[name], array)
+            wire.fill_proto(response.outputs[name], array)
         return response
 
     @contextmanager

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 from tests.serving.test_conformance import INSTANCES, ROWS
 from trinity_tf import Server
+from trinity_tf.models.exported import wire
 from trinity_tf.serving import limits, sizing
-from trinity_tf.serving.predict import protocol
 from trinity_tf.serving.ranking import ranking_pb2
 
 MIB = 2**20
@@ -45,7 +45,7 @@ def call(address, method, data, **options):
 def flat(rows):
     arrays = {n: np.array(x, np.float32 if n == "counts" else object) for n, x in ROWS.items()}
     inputs = {name: x[[0] * rows] for name, x in arrays.items()}
-    return protocol.predict_request("serving_default", inputs)
+    return wire.predict_request("serving_default", inputs)
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def test_a_message_of_empty_events_is_refused_before_it_is_parsed(embedded):
     ids=["bytes", "values", "dimensions", "describe"],
 )
 def test_one_value_cannot_fill_the_memory(embedded, signature, shape, text, message):
-    request = protocol.predict_request(signature, {"request": np.array(text, object)})
+    request = wire.predict_request(signature, {"request": np.array(text, object)})
     for size in shape:
         request.inputs["request"].tensor_shape.dim.add(size=size)
     code, details = call(embedded[0], PREDICT, request.SerializeToString())

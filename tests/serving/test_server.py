@@ -10,6 +10,7 @@ from google.protobuf import text_format
 
 from tests.support import REPO, wait_until
 from trinity_tf import InputError, Server, rollback
+from trinity_tf.models.exported import wire
 from trinity_tf.models.exported.warmup import read_warmup
 from trinity_tf.serving.predict import protocol
 
@@ -23,7 +24,7 @@ def test_versions_swap_under_load_and_a_damaged_one_is_passed_over(root):
     with Server(root, 0, 0, announce=said.append) as server, ThreadPoolExecutor(4) as clients:
         first = server.folder.serving()
         export = server.folder.models / str(first.version)
-        request = protocol.predict_request(*next(read_warmup(export)))
+        request = wire.predict_request(*next(read_warmup(export)))
 
         def call():
             with grpc.insecure_channel(server.address(server.port)) as channel:
@@ -54,7 +55,7 @@ def test_it_binds_loopback_and_refuses_a_port_in_use(trained, embedded):
     ("size", "message"), [(10**10, "values"), (30_000, "rows"), (-1, "negative")]
 )
 def test_a_small_message_cannot_claim_a_huge_shape(embedded, size, message):
-    request = protocol.predict_request("describe", {"request": np.array([""], object)})
+    request = wire.predict_request("describe", {"request": np.array([""], object)})
     request.inputs["request"].tensor_shape.dim[0].size = size
     with grpc.insecure_channel(embedded[0]) as channel, pytest.raises(grpc.RpcError, match=message):
         stub(channel).Predict(request, 5)

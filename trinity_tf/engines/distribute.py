@@ -6,7 +6,7 @@ leaves each day's job in the run folder; the others only take their share of its
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -59,6 +59,7 @@ def led() -> Iterator[None]:
         finally:
             if not _in_a_job.is_set():  # Or they are not listening, and stop once we are gone.
                 _share("")
+                _part()
 
 
 def follow(root: Path) -> None:
@@ -66,6 +67,13 @@ def follow(root: Path) -> None:
     with _outages_explained():
         while name := _share(""):
             _work(root / name)
+        _part()
+
+
+def _part() -> None:
+    """Keeps a machine from exiting while another still waits for the last real message."""
+    with suppress(*_LOST):
+        _share("")
 
 
 def descend_together(

@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 BATCH, CANDIDATES = 1024, 200
 
-# The peers' PLE: two levels, with these widths.
-EMBEDDING, EXPERT, TOWER = 8, 256, 64
+# The peers' PLE: two levels, with the widths of Trinity's ids, shared layer and towers.
+EMBEDDING, EXPERT, TOWER = 6, 64, 32
 
 
 def median_seconds(call: Callable[[], object], repeats: int, warm_ups: int = 0) -> float:

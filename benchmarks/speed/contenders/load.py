@@ -11,7 +11,7 @@ import orjson
 
 from benchmarks.speed.contenders import main
 from benchmarks.speed.contenders.ours import slate_request
-from trinity_tf.serving.predict.protocol import predict_request
+from trinity_tf.models.exported.wire import predict_request
 from trinity_tf.serving.ranking.ranking_pb2 import DESCRIPTOR, RankRequest
 
 CLIENTS = (1, 8, 64, 512)
