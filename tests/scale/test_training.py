@@ -42,7 +42,7 @@ def test_the_workers_chunks_hold_every_row_once(monkeypatch):
 def test_training_in_chunks_with_samples_is_as_good(trained, tmp_path, monkeypatch):
     monkeypatch.setattr(feed, "_WHOLE_ROWS", 0)
     monkeypatch.setattr(feed, "_CHUNK_CELLS", 200_000)
-    monkeypatch.setattr(blockwise, "_TRACE_ROWS", 2500)
+    monkeypatch.setattr(blockwise, "_TRACE_ROWS", 1000)
     for module in (example_gen, feed):
         monkeypatch.setattr(module, "SAMPLE_ROWS", 2000)
     pipeline = lean_pipeline(trained.data, tmp_path, Config(scale={"shard_rows": 4000}))

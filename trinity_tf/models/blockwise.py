@@ -38,7 +38,9 @@ class Blockwise:
             specs = tf.nest.map_structure(
                 lambda x: tf.TensorSpec([None, *x.shape[1:]], x.dtype), like
             )
-            self._traced = tf.function(self._function, autograph=False).get_concrete_function(specs)
+            # The lambda hides any optional arguments, which a traced function would then require.
+            function = tf.function(lambda arrays: self._function(arrays), autograph=False)
+            self._traced = function.get_concrete_function(specs)
         return self._traced
 
 
