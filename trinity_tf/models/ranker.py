@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from trinity_tf import atomic
-from trinity_tf.backend import keras, tf, tfrs
+from trinity_tf.backend import keras, tf
 from trinity_tf.errors import InputError
 from trinity_tf.features.attributes import Attributes, find_attributes
 from trinity_tf.layers.bins import BinEdges
@@ -22,6 +22,7 @@ from trinity_tf.models.blockwise import Blockwise
 from trinity_tf.models.embeddings import Embeddings
 from trinity_tf.models.encoder import Batch, Bins, Encoder
 from trinity_tf.models.exported.graph import export
+from trinity_tf.models.fitting import FittedModel
 from trinity_tf.models.inheritance import inherit
 from trinity_tf.models.networks import build_network
 from trinity_tf.models.own_network import describe_network
@@ -41,7 +42,7 @@ _BLOCK_CELLS = 2**23
 _BIN_ROWS = 30_000
 
 
-class Ranker(tfrs.Model):
+class Ranker(FittedModel):
     """Embeddings, a network, and a calibrated tower for each task. Start with `for_examples`.
 
     `fit`, `evaluate` and `predict` take batches of `dataset`. With `measured` the first two report
@@ -60,7 +61,6 @@ class Ranker(tfrs.Model):
             task.name: ScenarioCalibration(len(spec.scenarios), task.units) for task in self.tasks
         }
         self.linear = ScenarioLinear(len(spec.scenarios))
-        self.mean_loss = keras.metrics.Mean("loss")
 
         self._read = TableReader(spec)
         self._encode = Blockwise(self.encoder)
@@ -136,18 +136,6 @@ class Ranker(tfrs.Model):
         loss = tf.add_n(losses)
         self.mean_loss.update_state(loss)
         return loss / self.distribute_strategy.num_replicas_in_sync  # Their gradients are summed.
-
-    # TFRS reports the last batch's loss, which would mislead callbacks; Keras reports the mean.
-    # Nothing here needs AutoGraph, which would take seconds.
-    @tf.autograph.experimental.do_not_convert
-    def train_step(self, inputs: Batch) -> dict[str, tf.Tensor]:
-        super().train_step(inputs)
-        return self.get_metrics_result()
-
-    @tf.autograph.experimental.do_not_convert
-    def test_step(self, inputs: Batch) -> dict[str, tf.Tensor]:
-        super().test_step(inputs)
-        return self.get_metrics_result()
 
     def dataset(self, examples: Table) -> tf.data.Dataset:
         """One element for each example, in order; shuffle and batch it as you like."""
