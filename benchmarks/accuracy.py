@@ -19,7 +19,7 @@ from trinity_tf.evaluation import metrics
 from trinity_tf.schema.variants import VARIANTS
 from trinity_tf.simulation.presets import PRESETS
 
-TREES = {"lightgbm": False, "lightgbm-same-inputs": True}
+TREES = {"lightgbm": "usual", "lightgbm-same-inputs": "same inputs"}
 TRUTH = "true probabilities"
 
 _SHOWN_SCENARIOS = 5

@@ -1,13 +1,14 @@
 """The pipeline and the replay as users call them: with their report pages."""
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trinity_tf.pipeline.daily import DailyPipeline, Listener
+from trinity_tf.pipeline.daily import DailyPipeline, Listener, as_date
 from trinity_tf.reports.site import refresh_site
-from trinity_tf.schema.config import Config
+from trinity_tf.schema.config import Config, load_config
+from trinity_tf.schema.spelling import spell
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,20 +39,25 @@ class Pipeline(DailyPipeline):
 
 def replay(
     data: str | Path,
-    test_from: dt.date | str,
+    test_from: dt.date | str | None,
     out: str | Path,
     models: Sequence[str] = (),
     config: Config | str | Path | None = None,
     listener: Listener | None = None,
+    *,
+    launches: Mapping[str, dt.date | str] = {},
 ) -> "pd.DataFrame":
     """Runs the pipeline for each of `models` (by default the config's), and returns their metrics.
 
-    Writes `<model>/predictions.parquet`, `metrics.parquet` and `index.html` under `out`.
+    Writes `<model>/predictions.parquet`, `metrics.parquet` and `index.html` under `out`. `launches`
+    hides each scenario's rows before a day; the earliest is the default for `test_from`.
     """
     # Imported here, so that a run with nothing to do doesn't wait for TensorFlow.
     from trinity_tf.pipeline.replay import replay_models
     from trinity_tf.reports.replay_page import write_replay_page
 
-    replayed = replay_models(data, test_from, out, models, config, listener)
-    write_replay_page(*replayed, Path(out) / "index.html")
+    first_days = {spell(name): as_date(day, "a launch's day") for name, day in launches.items()}
+    settings, listener = load_config(config, data), listener or Listener()
+    replayed = replay_models(data, test_from, Path(out), models, settings, listener, first_days)
+    write_replay_page(replayed, Path(out) / "index.html")
     return replayed.metrics.to_pandas()

@@ -79,7 +79,17 @@ def parse(argv: list[str]) -> argparse.Namespace:
     add("predict", "score a log with the serving model", "root", "data", "file")
 
     replay = add("replay", "score test days with the model deployed before each", "data", "folder")
-    replay.add_argument("--test-from", required=True, metavar="DATE", help="the first test day")
+    replay.add_argument(
+        "--test-from", metavar="DATE", help="the first test day (default: the first launch)"
+    )
+    replay.add_argument(
+        "--launch",
+        action="append",
+        default=[],
+        type=_launch,
+        metavar="SCENARIO=DATE",
+        help="rehearse a launch: hide the scenario's rows before that day; may repeat",
+    )
     replay.add_argument(
         "--model",
         action="append",
@@ -149,6 +159,13 @@ def parse(argv: list[str]) -> argparse.Namespace:
         help="for each seed (default: %(default)s)",
     )
     return parser.parse_args(argv[1:])
+
+
+def _launch(text: str) -> tuple[str, str]:
+    scenario, _, day = text.rpartition("=")
+    if not scenario:
+        raise argparse.ArgumentTypeError(f"{text!r} is not like copilot=2025-07-18")
+    return scenario, day
 
 
 _SHARED = {

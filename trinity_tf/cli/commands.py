@@ -2,11 +2,15 @@
 
 import json
 from argparse import Namespace
+from typing import TYPE_CHECKING
 
 from trinity_tf.cli.text import day_line, say
 from trinity_tf.runs.folder import RunFolder
 from trinity_tf.runs.status import staleness
 from trinity_tf.schema.config import load_config
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 BLOCKED = 3
 
@@ -113,14 +117,24 @@ def replay(arguments: Namespace) -> None:
     from trinity_tf.api import replay
     from trinity_tf.cli.progress import console_listener
     from trinity_tf.evaluation.slices import CLICK_METRICS
+    from trinity_tf.logs.writer import scan_file
 
     with console_listener() as listener:
         where = arguments.data, arguments.test_from, arguments.out
-        table = replay(*where, arguments.model or (), arguments.config, listener)
+        table = replay(
+            *where,
+            arguments.model or (),
+            arguments.config,
+            listener,
+            launches=dict(arguments.launch),
+        )
     table = table[table["metric"].isin(CLICK_METRICS) & (table["clicks"] >= 10)]
     pooled = table.pivot_table("pooled", ["slice", "model"], "metric", sort=False).reset_index()
-    for line in pooled.to_string(index=False, float_format="%.4f", na_rep="–").splitlines():
-        say(line)
+    _say_table(pooled)
+    if arguments.launch:
+        launches = scan_file(arguments.out / "launches.parquet").collect().to_pandas()
+        say("")
+        _say_table(launches[launches["hour"].isna()].drop(columns="hour"))
     say(f"Intervals, daily means and the duration heads: {arguments.out / 'index.html'}")
 
 
@@ -160,6 +174,11 @@ def experiment(arguments: Namespace) -> None:
     for figure in figures:
         say(str(figure))
     say(f"Tables: {arguments.out / 'index.html'}")
+
+
+def _say_table(table: "pd.DataFrame") -> None:
+    for line in table.to_string(index=False, float_format="%.4f", na_rep="–").splitlines():
+        say(line)
 
 
 def _changed(arguments: Namespace, message: str) -> None:

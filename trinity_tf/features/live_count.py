@@ -73,3 +73,11 @@ class LiveCount:
         sums, ages = self.timeline.sums(keys, now)
         sums = sums[:, :, : self.slots.cells].reshape(len(keys), -1)
         return [sums, whole_seconds(ages)] if self.count.ages else [sums]
+
+    def read_here(self, keys: Ints, scenario: str, now: int) -> Ints:
+        """[key, window × measure], summed over the groups of one scenario."""
+        sums, _ = self.timeline.sums(keys, now)
+        own = [slot for group, slot in self.slots.groups.items() if group[0] == scenario]
+        measures = len(self.count.measures)
+        by_group = sums[:, :, : self.slots.cells].reshape(*sums.shape[:2], -1, measures)
+        return by_group[:, :, own].sum(axis=2, dtype=sums.dtype).reshape(len(keys), -1)

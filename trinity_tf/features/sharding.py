@@ -15,8 +15,10 @@ import polars as pl
 from trinity_tf import atomic
 from trinity_tf.features.counter import EventCounter
 from trinity_tf.features.layout import Layout
+from trinity_tf.features.measures import windows_ns
+from trinity_tf.logs.timestamps import INSTANT
 from trinity_tf.logs.writer import scan_file, shard_file, write_result
-from trinity_tf.schema.features import Count
+from trinity_tf.schema.features import ACTIONS, Count
 
 SHARE = "__share"  # Which example file a row goes to, or null if it is only counted.
 
@@ -109,11 +111,23 @@ class ShardedDay:
         keyed_by = (name for count in self._counts(key) for name in count.key)
         names = {*_COUNTED, *keyed_by} & {*rows.columns}
         wanted = pl.col(_HASH).is_in(rows[_HASH].unique().implode())
-        history = [table.filter(wanted) for table in self.history[key]]
+        history = [
+            table.filter(wanted, self._within_reach(rows, key)) for table in self.history[key]
+        ]
         earlier = self._read(history, _HASH, shard, names)
         if earlier.height:
             earlier = earlier.sort("timestamp")  # Once here, and not for each timeline.
         return EventCounter(pl.concat([rows, earlier], how="diagonal"), self.layout)
+
+    def _within_reach(self, rows: pl.DataFrame, key: str) -> pl.Expr:
+        """A scenario's whole history would fill one shard, and its windows are short."""
+        counts = self._counts(key)
+        if rows.is_empty() or any(count.measures != ACTIONS for count in counts):
+            return pl.lit(True)
+        longest = max(int(windows_ns(self.layout.features, count)[-1]) for count in counts)
+        since = pl.lit(rows["timestamp"].to_physical().min()) - longest
+        start = since.cast(INSTANT)
+        return (pl.col("timestamp") >= start) | (pl.col("click_timestamp") >= start)
 
     def _read(
         self, tables: list[pl.LazyFrame], hashed: str, shard: int, names: set[str] | None = None

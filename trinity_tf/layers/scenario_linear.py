@@ -7,9 +7,10 @@ from trinity_tf.layers.projection import Blocks, Projection
 
 
 class ScenarioLinear(keras.layers.Layer):
-    """`flatten(x) @ kernel[scenario]`, which is added to the click's logit.
+    """`flatten(x) @ (kernel[0] + kernel[scenario])`, which is added to the click's logit.
 
     The large scenario's gradients drown a small one's in shared weights; these it has to itself.
+    Scenario 0 is an unseen one, and gets only the shared part.
 
     Shapes: blocks and owner as for `Projection`, scenario [batch] → [batch, 1].
     """
@@ -24,5 +25,6 @@ class ScenarioLinear(keras.layers.Layer):
         scenario: tf.Tensor,
         owner: tf.Tensor | None = None,
     ) -> tf.Tensor:
-        own = tf.one_hot(scenario, self.projection.units)
+        units = self.projection.units
+        own = tf.maximum(tf.one_hot(scenario, units), tf.one_hot(0, units))
         return tf.reduce_sum(self.projection(blocks, owner) * own, axis=1, keepdims=True)

@@ -26,7 +26,8 @@ def calibrate(ranker: "Ranker", batch: Batch, say: NDArray, spread: float = UNKN
     for name, missing in missing_offsets(ranker, batch, say, spread).items():
         variable = ranker.calibrations[name].offsets
         offsets = variable.numpy() + missing
-        offsets[0] = np.average(offsets, axis=0, weights=rows)  # An unseen scenario is average.
+        if not rows[0]:  # With no rehearsed rows, an unseen scenario is taken for an average one.
+            offsets[0] = np.average(offsets, axis=0, weights=rows)
         variable.assign(offsets)
 
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-import polars as pl
 
 from trinity_tf.backend import keras, tf
 from trinity_tf.models import callbacks
@@ -64,14 +63,16 @@ def descend(
     strategy = ranker.distribute_strategy
     plan = _Plan.of(feed, config, strategy.num_replicas_in_sync)
 
-    def encoded(rows: pl.DataFrame) -> Batch:
-        batch = ranker.encode_labelled(rows)
-        shift_rows(batch, rows["outdated"].to_numpy(), shifts)
-        return batch
-
     @lru_cache(maxsize=1)
     def load(number: int) -> Batch:
-        return only_chunk or encoded(feed.chunk(number))
+        if only_chunk:
+            return only_chunk
+        rows = feed.chunk(number)
+        batch = ranker.encode_labelled(
+            rows, np.random.default_rng([feed.seed, feed.worker, number])
+        )
+        shift_rows(batch, rows["outdated"].to_numpy(), shifts)
+        return batch
 
     devices = strategy.num_replicas_in_sync // feed.workers
     stretches = _stretches(load, feed, plan, devices)

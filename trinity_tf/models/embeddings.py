@@ -70,7 +70,12 @@ class Embeddings(keras.layers.Layer):
             is_own_card = batch["card"][:, None, None] == self.group_cards[:, None]
             tensor = tensor if owner is None else tf.gather(tensor, owner)
             tensor, tensor_owner = tf.where(is_own_card, tensor, tf.zeros([], tf.uint8)), None
-        scenario, card = Choice(self.scenario, batch["scenario"]), Choice(self.card, batch["card"])
+        # An unseen scenario has nothing of its own, so the shared weights must serve it.
+        known_scenarios = tf.pad(self.scenario[1:], [[1, 0], [0, 0]])
+        scenario, card = (
+            Choice(known_scenarios, batch["scenario"]),
+            Choice(self.card, batch["card"]),
+        )
         context = tf.concat([tf.gather(*scenario), tf.gather(*card)], axis=1)
         return Fields(
             tensor=self.counts.sparse(tensor),

@@ -8,10 +8,11 @@ import polars as pl
 
 from trinity_tf.backend import tf
 from trinity_tf.layers.bins import BinEdges, find_bins
+from trinity_tf.models.live_rate import LiveRate
 from trinity_tf.models.signals import Rows, Signals, Sums
 from trinity_tf.models.spec import Spec
 from trinity_tf.models.table_reader import SideValues, Values, read_counts, read_numbers
-from trinity_tf.schema.features import TENSOR, Count
+from trinity_tf.schema.features import SURFACE, TENSOR, Count
 
 COUNT_BINS = 8
 NUMBER_BINS = 16
@@ -48,6 +49,7 @@ class Encoder:
     def __init__(self, spec: Spec, bins: Bins) -> None:
         self._spec, self._bins = spec, bins
         self._signals = Signals(spec, spec.variant.all_card_types)
+        self._live_rate = LiveRate(spec)
 
     def __call__(self, values: Values, owner: tf.Tensor | None = None) -> Batch:
         """`owner` gives each item row's user row; without it they pair up one to one."""
@@ -61,15 +63,21 @@ class Encoder:
             "user_bins": _number_bins(user, self._bins.user),
             "item_tokens": item.tokens,
             "item_bins": _number_bins(item, self._bins.item),
-            "scenario": values.scenario,
+            "scenario": _by_candidate(values.scenario, owner),
             "card": values.card,
         }
+        live_rate = None
+        if spec.is_live:
+            rates = self._live_rate(sums[SURFACE].cells, values.scenario)
+            live_rate = _by_candidate(rates.live, owner)
+            batch["live_shift"] = _by_candidate(rates.shift, owner)
         if owner is None:
             owner = tf.range(tf.shape(values.scenario)[0])
         else:
             batch["owner"] = owner
         if spec.variant.extras:
-            batch["signals"] = self._signals(sums, Rows(values.scenario, values.card, owner))
+            rows = Rows(batch["scenario"], values.card, owner, live_rate)
+            batch["signals"] = self._signals(sums, rows)
         return batch
 
     def _by_count(self, values: SideValues, side: str) -> dict[Count, Sums]:
@@ -77,6 +85,10 @@ class Encoder:
         sizes = [size for c in counts for size in (len(self._spec.cells(c)), len(c.age_cells))]
         parts = tf.split(values.counts, sizes, axis=1)
         return dict(zip(counts, map(Sums, parts[::2], parts[1::2]), strict=True))
+
+
+def _by_candidate(by_user: tf.Tensor, owner: tf.Tensor | None) -> tf.Tensor:
+    return by_user if owner is None else tf.gather(by_user, owner)
 
 
 def _number_bins(values: SideValues, fitted: BinEdges) -> tf.Tensor:

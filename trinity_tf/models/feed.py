@@ -50,7 +50,7 @@ class Feed:
         """The log's own columns, for the vocabularies. Past a few million rows, an even sample."""
         parts = (
             table.select(name for name in table.collect_schema() if not is_cell(name))
-            .drop("timestamp", "click_timestamp", "event_id", strict=False)
+            .drop("event_id", strict=False)
             .gather_every(self.rows // _SHAPE_ROWS + 1)
             for table in self.tables
         )

@@ -11,6 +11,8 @@ class FittedModel(tfrs.Model):
     TFRS reports the last batch's loss, which would mislead callbacks such as early stopping.
     """
 
+    train_function: Any
+
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.mean_loss = keras.metrics.Mean("loss")

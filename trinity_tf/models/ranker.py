@@ -26,6 +26,7 @@ from trinity_tf.models.fitting import FittedModel
 from trinity_tf.models.inheritance import inherit
 from trinity_tf.models.networks import build_network
 from trinity_tf.models.own_network import describe_network
+from trinity_tf.models.rehearsal import rehearse
 from trinity_tf.models.spec import Spec
 from trinity_tf.models.table_reader import TableReader, Values
 from trinity_tf.models.tasks import Outputs, tasks_of
@@ -65,7 +66,7 @@ class Ranker(FittedModel):
         self._read = TableReader(spec)
         self._encode = Blockwise(self.encoder)
         self._logits = Blockwise(self.logits)
-        self._score = Blockwise(lambda values: self.call(self.encoder(values)))
+        self._score = Blockwise(self._outputs_with_steady)
         self(self.encode(pl.DataFrame({"scenario": [""], "card_type": [""]})))  # Makes the weights.
 
     @classmethod
@@ -116,6 +117,8 @@ class Ranker(FittedModel):
         if self.spec.variant.extras:
             blocks = Blocks(embedded.user, embedded.item + embedded.signals)
             logits[CLICK] += self.linear(blocks, scenario, embedded.owner)
+        if self.spec.is_live:
+            logits[CLICK] += batch["live_shift"][:, None]
         return {name: self.calibrations[name](logits[name], scenario) for name in logits}
 
     def call(self, batch: Batch, training: bool = False) -> Outputs:
@@ -137,14 +140,19 @@ class Ranker(FittedModel):
         self.mean_loss.update_state(loss)
         return loss / self.distribute_strategy.num_replicas_in_sync  # Their gradients are summed.
 
-    def dataset(self, examples: Table) -> tf.data.Dataset:
-        """One element for each example, in order; shuffle and batch it as you like."""
-        return tf.data.Dataset.from_tensor_slices(self.encode_labelled(as_rows(examples)))
+    def dataset(self, examples: Table, training: bool = False) -> tf.data.Dataset:
+        """One element for each example, in order; shuffle and batch it as you like.
+
+        For `training`, some have their scenario hidden, which prepares the model for a launch.
+        """
+        rng = np.random.default_rng(0) if training else None
+        return tf.data.Dataset.from_tensor_slices(self.encode_labelled(as_rows(examples), rng))
 
     def calibrate(self, examples: Table) -> None:
         """Makes each scenario's predicted rates match those of `examples`. Call it after `fit`."""
         rows = as_rows(examples)
-        calibration.calibrate(self, self.encode_labelled(rows), np.ones(rows.height))
+        batch = self.encode_labelled(rows, np.random.default_rng(0))
+        calibration.calibrate(self, batch, np.ones(rows.height))
 
     def export(self, filepath: str | Path) -> None:
         """Writes a SavedModel for TF Serving into a new folder, which appears only when whole."""
@@ -153,21 +161,27 @@ class Ranker(FittedModel):
         with atomic.staged(Path(filepath)) as stage:
             export(self, stage)
 
-    def encode(self, rows: pl.DataFrame) -> Batch:
-        """The network's inputs for a table of examples, as arrays."""
-        return self._encode(self._values(rows), rows.height)
+    def encode(self, rows: pl.DataFrame, rng: np.random.Generator | None = None) -> Batch:
+        """The network's inputs for a table of examples. With `rng`, some rehearse a launch."""
+        return self._encode(self._values(rows, rng), rows.height)
 
-    def encode_labelled(self, rows: pl.DataFrame) -> Batch:
-        return self.encode(rows) | {"targets": {t.name: t.targets(rows) for t in self.tasks}}
+    def encode_labelled(self, rows: pl.DataFrame, rng: np.random.Generator | None = None) -> Batch:
+        targets = {task.name: task.targets(rows) for task in self.tasks}
+        return self.encode(rows, rng) | {"targets": targets}
 
     def all_logits(self, batch: Batch) -> dict[str, Any]:
         """`logits` for any number of encoded rows, as arrays."""
         inputs = {name: array for name, array in batch.items() if name != "targets"}
         return self._logits([inputs], len(batch["scenario"]))
 
-    def score(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """The export's outputs, one row for each of a table of examples."""
-        return pl.DataFrame(self._score(self._values(rows), rows.height))
+    def score(self, rows: pl.DataFrame, with_steady: bool = False) -> pl.DataFrame:
+        """The export's outputs, one row for each of a table of examples.
+
+        `with_steady` adds `p_steady`: `p_click` without the shift that follows the scenario's live
+        rate, which would hide a fault in the labels.
+        """
+        outputs = pl.DataFrame(self._score(self._values(rows), rows.height))
+        return outputs if with_steady else outputs.drop("p_steady")
 
     def store(self, folder: Path) -> None:
         """Writes what training needs to continue, in a form that can gain scenarios and values."""
@@ -190,9 +204,21 @@ class Ranker(FittedModel):
                 weight.assign(arrays[name])
         return ranker
 
-    def _values(self, rows: pl.DataFrame) -> Iterator[Values]:
+    def _outputs_with_steady(self, values: Values) -> Outputs:
+        batch = self.encoder(values)
+        outputs = self.call(batch)
+        p, odds_ratio = outputs["p_click"], tf.exp(batch.get("live_shift", 0.0))
+        return outputs | {"p_steady": p / (p + (1 - p) * odds_ratio)}
+
+    def _values(
+        self, rows: pl.DataFrame, rng: np.random.Generator | None = None
+    ) -> Iterator[Values]:
         size = max(_BLOCK_CELLS // len(self.spec.user_cells), 256)
-        return map(self._read, list(rows.iter_slices(size)) or [rows])
+        for block in list(rows.iter_slices(size)) or [rows]:
+            values = self._read(block)
+            if rng and self.spec.is_live:
+                rehearse(values, self.spec, rng)
+            yield values
 
 
 def as_rows(examples: Table) -> pl.DataFrame:

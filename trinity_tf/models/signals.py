@@ -8,7 +8,16 @@ import numpy as np
 
 from trinity_tf.backend import tf
 from trinity_tf.models.spec import Spec
-from trinity_tf.schema.features import ACTIONS, ITEM_ACTIONS, ITEM_DWELL, TENSOR, USER_DWELL, Count
+from trinity_tf.schema.features import (
+    ACTIONS,
+    ITEM_ACTIONS,
+    ITEM_DWELL,
+    ITEM_HERE,
+    TENSOR,
+    USER_DWELL,
+    USER_HERE,
+    Count,
+)
 
 _PRIOR = 2.0  # Pseudo-counts on each side of a rate.
 _VIEWS, _CLICKS = np.s_[:, ::2], np.s_[:, 1::2]
@@ -28,6 +37,7 @@ class Rows(NamedTuple):
     scenario: tf.Tensor
     card: tf.Tensor
     owner: tf.Tensor
+    live_rate: tf.Tensor | None  # The scenario's click rate right now, if the model follows it.
 
 
 class _Scope(NamedTuple):
@@ -35,6 +45,13 @@ class _Scope(NamedTuple):
 
     counts: tf.Tensor
     at_usual_rate: tf.Tensor
+
+
+class _Reach(NamedTuple):
+    """A user's or an item's scopes."""
+
+    everywhere: _Scope
+    here: _Scope
 
 
 class Signals:
@@ -54,6 +71,7 @@ class Signals:
         self._mean_dwell = spec.dwell
         self._rates = np.array(spec.rates, np.float32)
         self._fields = len(spec.features.windows) * len(ACTIONS)
+        self._last_day_fields = spec.last_day_fields
 
         # Matrices that sum the tensor's groups. They leave out scenario 0, which is `all`.
         scenario, card = np.array(spec.groups).T
@@ -68,8 +86,18 @@ class Signals:
 
     def __call__(self, sums: Mapping[Count, Sums], rows: Rows) -> tf.Tensor:
         rate = tf.gather(self._rates, rows.scenario)[:, None]
-        user_scopes, users_rate = self._user_scopes(sums[TENSOR].cells, rows, rate)
-        item_scopes = self._item_scopes(sums[ITEM_ACTIONS].cells, rows, rate)
+        on_card, user = self._user_scopes(sums[TENSOR].cells, rows, rate)
+        item = self._item_scopes(sums[ITEM_ACTIONS].cells, rows, rate)
+        if rows.live_rate is not None:
+            live_rate, is_unseen = rows.live_rate[:, None], rows.scenario[:, None] == 0
+            item = self._made_live(item, sums[ITEM_HERE].cells, is_unseen, rate, live_rate)
+            if self._all_card_types:
+                here = tf.gather(sums[USER_HERE].cells, rows.owner)
+                user = self._made_live(user, here, is_unseen, rate, live_rate)
+            rate = tf.where(is_unseen, live_rate, rate)
+        # The base rate of the scenarios in which the user has been.
+        views = user.everywhere.counts[_LONGEST_VIEWS]
+        users_rate = (user.everywhere.at_usual_rate[_LONGEST_VIEWS] + rate) / (views + 1)
 
         signals = [self._habits(sums[ITEM_ACTIONS].ages, sums[ITEM_DWELL].cells)]
         if self._all_card_types:
@@ -77,7 +105,7 @@ class Signals:
             signals.append(tf.gather(habits, rows.owner))
 
         # Neighbouring counts share one pass, as operations cost more than cells do.
-        scopes = user_scopes + item_scopes
+        scopes = [*on_card, *user, *item]
         for (has_clicks, side, owner), counts in groupby(self._further, _kind):
             cells = tf.concat([sums[count].cells for count in counts], axis=1)
             if side == "user":
@@ -91,8 +119,8 @@ class Signals:
 
     def _user_scopes(
         self, cells: tf.Tensor, rows: Rows, rate: tf.Tensor
-    ) -> tuple[list[_Scope], tf.Tensor]:
-        """The scopes, and the base rate of the scenarios in which the user has been."""
+    ) -> tuple[list[_Scope], _Reach]:
+        """The scope of the candidate's card type, unless that is all the model may see."""
         tensor = tf.reshape(cells, [-1, len(self._on_card), self._fields])
         matrices = [self._on_card, self._rate_on_card, self._in_scenario]
         summed = tf.matmul(np.hstack(matrices).T, tensor)
@@ -102,27 +130,40 @@ class Signals:
             self._pick(by_card, rows.owner, rows.card),
             self._pick(expected_by_card, rows.owner, rows.card),
         )
-        if self._all_card_types:
-            widest = _Scope(
-                tf.gather(tf.reduce_sum(by_card, axis=1), rows.owner),
-                tf.gather(tf.reduce_sum(expected_by_card, axis=1), rows.owner),
-            )
-            scopes = [on_card, widest]
-            here = self._pick(by_scenario, rows.owner, rows.scenario)
-        else:
-            widest, scopes = on_card, [on_card]
+        if not self._all_card_types:
             is_scenario = tf.gather(self._in_scenario.T, rows.scenario)
             is_card = tf.gather(self._on_card.T, rows.card)
             here = tf.einsum("bgf,bg->bf", tf.gather(tensor, rows.owner), is_scenario * is_card)
+            return [], _Reach(on_card, _Scope(here, here * rate))
+        everywhere = _Scope(
+            tf.gather(tf.reduce_sum(by_card, axis=1), rows.owner),
+            tf.gather(tf.reduce_sum(expected_by_card, axis=1), rows.owner),
+        )
+        here = self._pick(by_scenario, rows.owner, rows.scenario)
+        return [on_card], _Reach(everywhere, _Scope(here, here * rate))
 
-        views, expected_clicks = widest.counts[_LONGEST_VIEWS], widest.at_usual_rate[_LONGEST_VIEWS]
-        return [*scopes, _Scope(here, here * rate)], (expected_clicks + rate) / (views + 1)
-
-    def _item_scopes(self, cells: tf.Tensor, rows: Rows, rate: tf.Tensor) -> list[_Scope]:
+    def _item_scopes(self, cells: tf.Tensor, rows: Rows, rate: tf.Tensor) -> _Reach:
         everywhere = _Scope(cells @ self._item_total, cells @ self._item_expected)
         is_known = tf.cast(rows.scenario > 0, tf.float32)[:, None]
         here = self._pick(cells, tf.range(tf.size(rows.scenario)), rows.scenario) * is_known
-        return [everywhere, _Scope(here, here * rate)]
+        return _Reach(everywhere, _Scope(here, here * rate))
+
+    def _made_live(
+        self,
+        scopes: _Reach,
+        named_here: tf.Tensor,
+        is_unseen: tf.Tensor,
+        usual_rate: tf.Tensor,
+        live_rate: tf.Tensor,
+    ) -> _Reach:
+        """Adds the counts of an unseen scenario, and expects the last day's at the live rate.
+
+        Or a burst would count twice: in the scenario's shift, and as everyone's own lift.
+        """
+        unseen = named_here * tf.cast(is_unseen, tf.float32)
+        last_day = tf.gather(scopes.here.counts, self._last_day_fields, axis=1)
+        expected = unseen * live_rate + last_day * (live_rate - usual_rate)
+        return _Reach(*(_Scope(s.counts + unseen, s.at_usual_rate + expected) for s in scopes))
 
     def _habits(self, ages: tf.Tensor, durations: tf.Tensor) -> tf.Tensor:
         """How recent the newest and the oldest event are; how many durations, and how long."""

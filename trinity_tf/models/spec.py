@@ -9,11 +9,22 @@ from pydantic import BaseModel, ConfigDict
 
 from trinity_tf.features.attributes import Attributes
 from trinity_tf.schema.config import Config, ModelConfig
-from trinity_tf.schema.features import COUNTS, TENSOR, Count, Features, Group, cross
+from trinity_tf.schema.features import (
+    COUNTS,
+    SURFACE,
+    TENSOR,
+    Count,
+    Features,
+    Group,
+    cross,
+    window_seconds,
+)
 from trinity_tf.schema.variants import VARIANTS, Variant
 
 MAX_TOKENS = 500_000  # For each side. Past it, the least frequent values are forgotten.
 MIN_DURATIONS = 20
+
+_DELAY_QUANTILES = 20
 
 
 class Side(BaseModel):
@@ -68,6 +79,7 @@ class Spec(BaseModel):
     user: Side = Side(categorical=["user_id"])
     item: Side = Side(categorical=["item_id"])
     rates: list[float] = []  # Click rates: overall, then by scenario.
+    click_delays: list[float] = []  # Seconds from a view to its click, at evenly spaced quantiles.
     dwell: float = 0  # The mean of `log1p(duration)`.
     duration_edges: list[float] = []
     class_seconds: list[float] = []
@@ -82,6 +94,11 @@ class Spec(BaseModel):
         return VARIANTS[self.model.name]
 
     @property
+    def is_live(self) -> bool:
+        """Whether the model follows each scenario's click rate within the day."""
+        return self.variant.extras and SURFACE in self.features.counts
+
+    @property
     def attributes(self) -> list[str]:
         return self.user.attributes + self.item.attributes
 
@@ -89,6 +106,14 @@ class Spec(BaseModel):
     def group_fields(self) -> int:
         """The cells in each of the tensor's groups."""
         return len(self.features.windows) * len(TENSOR.measures)
+
+    @property
+    def last_day_fields(self) -> np.ndarray:
+        """For each of a group's fields, the one that covers its part within the last day."""
+        lengths = np.array([window_seconds(window) for window in self.features.windows])
+        longest_within = max((lengths <= window_seconds("1d")).sum() - 1, 0)
+        fields = np.arange(self.group_fields).reshape(len(lengths), -1)
+        return fields[np.minimum(np.arange(len(lengths)), longest_within)].ravel()
 
     @cached_property
     def user_cells(self) -> list[str]:
@@ -107,6 +132,12 @@ class Spec(BaseModel):
             TENSOR.by: [(scenarios[s], self.card_types[card - 1]) for s, card in self.groups],
         }
         return self.features.cells(count, groups[count.by])
+
+    def span(self, count: Count) -> slice:
+        """Where a count's sums lie among its side's cells."""
+        cells = self.cells(count)
+        start = (self.user_cells if count.side == "user" else self.item_cells).index(cells[0])
+        return slice(start, start + len(cells))
 
     @property
     def satisfied_class(self) -> int:
@@ -152,6 +183,7 @@ class Spec(BaseModel):
                 "user": self.user.grown(rows, attributes, "user_", least),
                 "item": self.item.grown(rows, attributes, "item_", least),
                 "rates": self._rates(rows, scenarios),
+                "click_delays": _click_delays(rows),
                 **self._durations(rows, config.model.duration_classes),
             }
         )
@@ -161,10 +193,16 @@ class Spec(BaseModel):
         return [name for count in counts for name in (*self.cells(count), *count.age_cells)]
 
     def _rates(self, rows: pl.DataFrame, scenarios: list[str]) -> list[float]:
-        rate = ((pl.col("click") * pl.col("weight")).sum() + 0.5) / (pl.col("weight").sum() + 1)
+        """The rates of late, as in the calibration."""
+        weight = pl.col("weight") * (pl.col("recency") if "recency" in rows.columns else 1)
+        recent = rows.select("scenario", "click", weight).filter(pl.col("weight") > 0)
+        # The newest rows count whole, or a scenario with only old ones would drift to one half.
+        say = pl.col("weight") / pl.col("weight").max().clip(upper_bound=1)
+        rate = ((pl.col("click") * say).sum() + 0.5) / (say.sum() + 1)
+        overall = recent.select(rate).item()
         rates = dict(zip(self.scenarios, self.rates[1:], strict=True))
-        rates |= dict(rows.group_by("scenario").agg(rate).iter_rows())
-        return [rows.select(rate).item(), *(rates[name] for name in scenarios)]
+        rates |= dict(recent.group_by("scenario").agg(rate).iter_rows())
+        return [overall, *(rates.get(name, overall) for name in scenarios)]
 
     def _durations(self, rows: pl.DataFrame, classes: int) -> dict[str, object]:
         """Edges are set once, so that a class and `p_satisfied` keep their meaning."""
@@ -185,6 +223,15 @@ class Spec(BaseModel):
             "duration_edges": edges,
             "class_seconds": np.maximum(means, [0, *edges]).tolist() if edges else [],
         }
+
+
+def _click_delays(rows: pl.DataFrame) -> list[float]:
+    if not {"timestamp", "click_timestamp"} <= set(rows.columns):
+        return []
+    delay = (pl.col("click_timestamp") - pl.col("timestamp")).dt.total_seconds().fill_null(0)
+    seconds = rows.select(delay.filter(pl.col("click") == 1)).to_series().to_numpy()
+    middles = (np.arange(_DELAY_QUANTILES) + 0.5) / _DELAY_QUANTILES
+    return np.quantile(seconds, middles).tolist() if len(seconds) else []
 
 
 def _common_values(column: pl.Series, least: int) -> list[tuple]:

@@ -24,8 +24,8 @@ class SideValues(NamedTuple):
 class Values(NamedTuple):
     user: SideValues
     item: SideValues
-    scenario: Any  # [rows], int32; 0 where the model doesn't know it
-    card: Any
+    scenario: Any  # One for each user row, int32; 0 where the model doesn't know it.
+    card: Any  # One for each item row.
 
 
 class TableReader:

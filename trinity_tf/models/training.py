@@ -17,7 +17,9 @@ from trinity_tf.schema.tasks import CLICK
 
 Descent = Callable[[Ranker, Feed, calibration.Offsets, TrainingConfig], Curve]
 
-_HALF_LIFE_DAYS = 3  # Of a row's say in the final calibration.
+# A row's say in its scenario's usual rate and in the final calibration.
+_HALF_LIFE_DAYS = 3
+_RECENCY = (0.5 ** (pl.col("age") / _HALF_LIFE_DAYS) * ~pl.col("outdated")).alias("recency")
 
 
 def train(
@@ -35,10 +37,11 @@ def train(
     sample = feed.sample()
     keras.utils.set_random_seed(feed.seed)
     shape_rows = sample if feed.is_whole else feed.without_counts()
-    ranker = Ranker.grown(start, shape_rows, attributes, config, sample)
+    ranker = Ranker.grown(start, shape_rows.with_columns(_RECENCY), attributes, config, sample)
     del shape_rows
 
-    batch, outdated = ranker.encode_labelled(sample), sample["outdated"].to_numpy()
+    batch = ranker.encode_labelled(sample, np.random.default_rng(feed.seed))
+    outdated = sample["outdated"].to_numpy()
     calibrated, shifts = ranker.spec.variant.extras, {}
     if calibrated:
         # Settle the offsets first, or the shared weights would be bent to make up for them.
@@ -54,6 +57,6 @@ def train(
         curve = descend(ranker, feed, shifts, config.training, batch if feed.is_whole else None)
 
     if calibrated and np.isfinite(curve.losses).all():
-        recency = sample.select(0.5 ** (pl.col("age") / _HALF_LIFE_DAYS)).to_series().to_numpy()
-        calibration.calibrate(ranker, batch, recency * ~outdated, calibration.KNOWN)
+        recency = sample.select(_RECENCY).to_series().to_numpy()
+        calibration.calibrate(ranker, batch, recency, calibration.KNOWN)
     return ranker, curve

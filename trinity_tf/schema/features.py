@@ -32,8 +32,8 @@ _WINDOW = "[1-9][0-9]*[mhd]"
 class Count(BaseModel):
     """Sums of `measures` over the earlier events that have the same `key` as a row.
 
-    A key is `user_id`, `item_id`, `scenario` or an item's attribute; or `user_id` with one of the
-    item's columns. A row whose key is empty matches nothing.
+    A key is `user_id`, `item_id`, `scenario` or an item's attribute; `user_id` with one of the
+    item's columns; or either id with `scenario`. A row whose key is empty matches nothing.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -43,7 +43,7 @@ class Count(BaseModel):
     label: str = ""
     measures: tuple[Measure, ...] = ACTIONS
     by: tuple[Literal["scenario", "card_type"], ...] = ()  # Breaks the sums down into groups.
-    all_windows: bool = True  # Otherwise only `HISTORY`.
+    windows: tuple[str, ...] | None = None  # Its own, in place of the configured ones.
     ages: bool = False
 
     @model_validator(mode="after")
@@ -51,10 +51,13 @@ class Count(BaseModel):
         owner, *others = self.key
         is_single = not others and (owner in ("user_id", "scenario") or owner.startswith("item_"))
         is_pair = owner == "user_id" and len(others) == 1 and others[0].startswith("item_")
-        if not (is_single or is_pair):
+        is_here = owner in ("user_id", "item_id") and others == ["scenario"]
+        if not (is_single or is_pair or is_here):
             raise ValueError(f"cannot count by {self.key}")
-        if is_pair and (self.measures != ACTIONS or self.by or self.ages):
-            raise ValueError("a count by user and item has views and clicks alone")
+        if others and (self.measures != ACTIONS or self.by or self.ages):
+            raise ValueError("a count by two columns has views and clicks alone")
+        if is_here and self.windows:
+            raise ValueError("a count within the scenario has the configured windows")
         return self
 
     @property
@@ -65,7 +68,7 @@ class Count(BaseModel):
     @property
     def side(self) -> Literal["user", "item"]:
         """Whether a request sends it once, or for each candidate."""
-        return "item" if self.key[-1].startswith("item_") else "user"
+        return "item" if any(column.startswith("item_") for column in self.key) else "user"
 
     def cell(self, window: str, group: Group, measure: str) -> str:
         labels = [_label(column, value) for column, value in zip(self.by, group, strict=True)]
@@ -84,23 +87,34 @@ class Count(BaseModel):
 
 
 TENSOR = Count(key=("user_id",), by=("scenario", "card_type"), ages=True)  # The paper's.
-USER_DWELL = Count(key=("user_id",), measures=DURATIONS, all_windows=False)
+USER_DWELL = Count(key=("user_id",), measures=DURATIONS, windows=(HISTORY,))
 ITEM_ACTIONS = Count(key=("item_id",), prefix="item_", by=("scenario",), ages=True)
-ITEM_DWELL = Count(key=("item_id",), prefix="item_", measures=DURATIONS, all_windows=False)
+ITEM_DWELL = Count(key=("item_id",), prefix="item_", measures=DURATIONS, windows=(HISTORY,))
 
 # The encoder knows what these mean. Of any other count it takes the size and, for views and
 # clicks, the lift; such a count has no `by` and no `ages`.
 CORE = (TENSOR, USER_DWELL, ITEM_ACTIONS, ITEM_DWELL)
 
+# It knows these too. They have one name in every scenario, so they serve on one it has never seen.
+USER_HERE = Count(key=("user_id", "scenario"), prefix="here_")
+ITEM_HERE = Count(key=("item_id", "scenario"), prefix="item_here_")
+SURFACE = Count(
+    key=("scenario",),
+    prefix="scenario_",
+    windows=("5m", "20m", "1h", "2h", "4h", "8h", "16h", "1d", "2d"),
+)
+LIVE = (USER_HERE, ITEM_HERE, SURFACE)
+
 COUNTS = (
     *CORE,
+    *LIVE,
     Count(key=("user_id", "item_id"), prefix="pair_"),
 )
 
 
 def cross(attribute: str) -> Count:
     """How often this user met items that share the candidate's value of `attribute`."""
-    return Count(key=("user_id", attribute), prefix="pair_", label=attribute, all_windows=False)
+    return Count(key=("user_id", attribute), prefix="pair_", label=attribute, windows=(HISTORY,))
 
 
 class Features(BaseModel):
@@ -120,7 +134,7 @@ class Features(BaseModel):
 
     @property
     def further(self) -> tuple[Count, ...]:
-        return self.counts[len(CORE) :]
+        return tuple(count for count in self.counts[len(CORE) :] if count not in LIVE)
 
     @property
     def owners(self) -> list[str]:
@@ -129,8 +143,8 @@ class Features(BaseModel):
     @property
     def attributes(self) -> list[str]:
         """The item attributes that some count is keyed by."""
-        keys = dict.fromkeys(count.key[-1] for count in self.counts if count.side == "item")
-        return [name for name in keys if name != "item_id"]
+        keys = dict.fromkeys(column for count in self.counts for column in count.key)
+        return [name for name in keys if name.startswith("item_") and name != "item_id"]
 
     @property
     def crosses(self) -> list[str]:
@@ -144,7 +158,7 @@ class Features(BaseModel):
         )
 
     def windows_of(self, count: Count) -> tuple[str, ...]:
-        return self.windows if count.all_windows else (HISTORY,)
+        return count.windows or self.windows
 
     def cells(self, count: Count, groups: Sequence[Group] = ((),)) -> list[str]:
         """The names of a count's sums: by group, then window, then measure."""

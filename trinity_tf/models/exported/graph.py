@@ -188,7 +188,7 @@ class _Module(tf.Module):
         owner = tf.range(users * candidates) // tf.maximum(candidates, 1)
         user, valid_user = self.user(inputs["user_id"], inputs, "user_")
         item, valid_item = self.item(inputs["item_id"], inputs, "item_")
-        scenario = tf.gather(self.scenarios.lookup(inputs["scenario"]), owner)
+        scenario = self.scenarios.lookup(inputs["scenario"])
         outputs = self.score(Values(user, item, scenario, self._card(inputs)), owner)
         outputs = {
             name: tf.reshape(x, [users, candidates, *x.shape[1:]]) for name, x in outputs.items()

@@ -12,7 +12,7 @@ from trinity_tf.features.layout import Label
 from trinity_tf.features.live import grown
 from trinity_tf.features.live_count import NO_KEY, Changes, LiveCount
 from trinity_tf.features.measures import entries
-from trinity_tf.schema.features import TENSOR, Count, Features
+from trinity_tf.schema.features import HISTORY, TENSOR, Count, Features
 from trinity_tf.serving.state.batches import EventBatch, Impression, Outcome
 from trinity_tf.serving.state.catalog import Described, Entity, ItemDetails, Profiles
 from trinity_tf.serving.state.rows import Rows
@@ -22,7 +22,7 @@ ANONYMOUS = "\0"  # Starts the id given to a seeded row that had none.
 
 # What the exploration filter needs, beside the model's counts.
 _EXPOSURE = Count(
-    key=("item_id",), by=("scenario",), measures=("view", "satisfied"), all_windows=False
+    key=("item_id",), by=("scenario",), measures=("view", "satisfied"), windows=(HISTORY,)
 )
 _MAX_WAITING = 200_000
 
