@@ -12,7 +12,9 @@ from trinity_tf.evaluation.gate import Check
 from trinity_tf.evaluation.labels import SliceSummary
 from trinity_tf.logs.writer import scan_file, shard_file
 from trinity_tf.models.sampling import unsampled
-from trinity_tf.runs.records import Frozen
+from trinity_tf.runs.events import is_among, without
+from trinity_tf.runs.inbox import DAY
+from trinity_tf.runs.records import Frozen, ScenarioDay
 from trinity_tf.schema.features import Features
 
 Share = Literal["train", "holdout"]
@@ -38,6 +40,12 @@ class Events(Artifact):
     card_types: list[str]
     sources: list[str]
     amended: list[dt.date] = []  # Earlier days whose clicks or durations came with this one.
+    corrected: list[ScenarioDay] = []  # As `repaired`, where only some scenarios were withheld.
+
+    @property
+    def replaced(self) -> list[ScenarioDay]:
+        """The scenario-days whose rows here take the place of all that came before."""
+        return [*map(ScenarioDay, self.repaired), *self.corrected]
 
     def scan(self) -> pl.LazyFrame:
         return scan_file(self.path / "events.parquet")
@@ -62,6 +70,7 @@ class Examples(Artifact):
     leaks: dict[str, str]  # Attributes left out because they give the click away, and how.
     shards: int | None = None
     sampled: list[Share] = []  # The large ones, which have a sample in `sample-<share>.parquet`.
+    has_requests: bool = False  # Earlier releases dropped `request_id`.
 
     @property
     def crosses(self) -> list[str]:
@@ -89,12 +98,20 @@ def share_files(folder: Path, share: Share, shards: int | None) -> list[Path]:
     return [shard_file(folder, share, shard) for shard in range(shards)]
 
 
+class LateDay(Frozen):
+    """The scenarios of an earlier day that have gained enough to be judged again."""
+
+    scenarios: dict[str, SliceSummary]  # With the rows that were stored before.
+    alone: dict[str, SliceSummary]  # The late rows, where they are a large part of a trusted day.
+
+
 class Monitoring(Artifact):
-    """The day's click rates, and how the model that was serving did on it."""
+    """The click rates of the day's own rows, and how the model that was serving did on them."""
 
     version: int | None
     scenarios: dict[str, SliceSummary]
     duplicate_share: float
+    late: dict[dt.date, LateDay] = {}
     guest_shares: dict[str, float] = {}  # By scenario.
     calibration: dict[str, list[tuple[float, float, int]]] = {}
 
@@ -115,20 +132,33 @@ class Validation(Artifact):
     """The findings, worst first. TFDV's own are in `anomalies.pbtxt`."""
 
     findings: list[Finding]
+    kept_out: list[ScenarioDay] = []  # Of this day, and of those whose rows came late.
+    let_in: list[ScenarioDay] = []  # Withheld until now.
     adopted: list[dt.date] = []  # Blocked days that this day shows to have been the new normal.
+    new_normal: dict[str, list[list[dt.date]]] = {}  # By scenario, the days that made each change.
 
 
 class Part(Frozen):
-    """One share of one day's examples."""
+    """One share of the examples that came with one day.
+
+    What was withheld on arrival is a part of its own, so that it is new to the model once released.
+    """
 
     day: dt.date
     share: Share
     examples: str
-    amended_by: list[str] = []  # The `Events` of later days that bring outcomes for its rows.
+    amended_by: list[str] = []  # The `Events` of later days that bring outcomes for its rows,
+    unamended: dict[str, list[str]] = {}  # and for each, the scenarios on which it isn't trusted.
+    only: ScenarioDay | None = None
+    without: list[ScenarioDay] = []
 
     @property
     def name(self) -> str:
-        return f"{self.day}/{self.share}"
+        return f"{self.day}/{self.share}" + (f"/{self.only}" if self.only else "")
+
+    def select(self, rows: pl.LazyFrame) -> pl.LazyFrame:
+        """This part, of the `rows` of its share."""
+        return without(rows.filter(is_among([self.only])) if self.only else rows, self.without)
 
 
 class Split(Artifact):
@@ -137,7 +167,21 @@ class Split(Artifact):
     fresh: list[Part]  # Not yet seen by the deployed model.
     replay: list[Part]
     judged: list[Part]
-    normal_since: dt.date | None
+    normal_since: dt.date | None  # The last lasting change of the whole log,
+    changed: dict[str, dt.date] = {}  # and of each scenario.
+    unusual: list[ScenarioDay] = []  # Trusted, with a click rate of their own, such as weekends.
+
+    @property
+    def is_superseded(self) -> pl.Expr:
+        """Whether a row is from before a lasting change."""
+        tests = [pl.col(DAY) < (self.normal_since or dt.date.min)]
+        tests += [(pl.col("scenario") == n) & (pl.col(DAY) < d) for n, d in self.changed.items()]
+        return pl.any_horizontal(tests)
+
+    @property
+    def is_outdated(self) -> pl.Expr:
+        """Whether a row's click rate is not the one to expect."""
+        return self.is_superseded | is_among(self.unusual)
 
     @property
     def first_day(self) -> dt.date | None:

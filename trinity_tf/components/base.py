@@ -1,6 +1,7 @@
 """What a component is, what it makes, and what it can see."""
 
 import datetime as dt
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
@@ -10,6 +11,7 @@ from pydantic import BaseModel, PrivateAttr
 from trinity_tf.runs.folder import RunFolder, read_json
 from trinity_tf.runs.inbox import Piece
 from trinity_tf.runs.records import DayOutcome, DayRecord, Frozen, Release
+from trinity_tf.runs.withheld import Withheld, withheld_after
 from trinity_tf.schema.config import Config
 
 ARTIFACT_FILE = "artifact.json"
@@ -68,7 +70,13 @@ class Context:
     history: list[DayRecord]
     deployed: Release | None
     pieces: list[Piece]  # The day's rows, and late ones of earlier days.
+    files: Sequence[Path] = ()  # The log's, as it is now.
     _loaded: dict[Path, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def withheld(self) -> Withheld:
+        """The scenario-days that stood withheld when this day began."""
+        return withheld_after(self.history)
 
     def past(self, kind: type[Kind]) -> dict[dt.date, Kind]:
         """Each earlier day's artifact of this type, oldest first."""

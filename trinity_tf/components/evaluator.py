@@ -5,13 +5,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from trinity_tf.components.artifacts import Evaluation, Model, Split, Validation
+from trinity_tf.components.artifacts import Evaluation, Model, Split
 from trinity_tf.components.base import Component, Context, Verdict
-from trinity_tf.components.support.scoring import scan, score
+from trinity_tf.components.support.scoring import STEADY, scan, score
 from trinity_tf.evaluation import gate
-from trinity_tf.evaluation.labels import COLLAPSE, beats_chance, summarise
+from trinity_tf.evaluation.labels import summarise
 from trinity_tf.evaluation.metrics import Floats, Scored, slices
 from trinity_tf.models.loading import load_ranker
+from trinity_tf.runs.events import request_key
 from trinity_tf.runs.records import Release
 
 _ANCHOR_STEPS = 5  # How many promotions back the older model lies.
@@ -20,13 +21,23 @@ _ANCHOR_STEPS = 5  # How many promotions back the older model lies.
 class Evaluator(Component):
     label = "judging"
 
-    def run(
-        self, context: Context, out: Path, validation: Validation, split: Split, model: Model
-    ) -> Evaluation:
+    def run(self, context: Context, out: Path, split: Split, model: Model) -> Evaluation:
         judged = pl.concat([scan(context, part) for part in split.judged], how="diagonal")
-        rows = judged.select("user_id", "scenario", "click").collect()
+        if "request_id" not in judged.collect_schema():
+            judged = judged.with_columns(request_id=pl.lit(None, pl.String))
+        rows = judged.select(
+            "user_id",
+            "scenario",
+            "click",
+            slate=pl.struct("scenario", request_key()).rank("dense"),
+            is_superseded=split.is_superseded,
+            is_outdated=split.is_outdated,
+        ).collect()
+        # Rows from before a lasting change would favour the model that has not learned of it.
+        is_current = ~rows["is_superseded"] | rows["is_superseded"].all()
+        rows = rows.filter(is_current)
         ranker = load_ranker(model.path)
-        outputs = score(ranker, judged)
+        outputs = score(ranker, judged).filter(is_current)
         if not all(np.isfinite(column.to_numpy()).all() for column in outputs):
             reason = "Training diverged: the candidate's predictions are not finite."
             return Evaluation(verdict=Verdict(outcome="rejected", reason=reason))
@@ -34,17 +45,17 @@ class Evaluator(Component):
         scenarios = slices(rows["scenario"])
         summary = summarise(candidate, scenarios)
 
-        # A serving model that stopped working for days may mean new tastes or shuffled labels.
-        # Only in the first case is there anything to learn.
-        keys = [finding.key for finding in validation.findings] if validation.adopted else []
-        collapsed = [key.removeprefix(f"{COLLAPSE} ") for key in keys if key.startswith(COLLAPSE)]
-        if collapsed and not beats_chance([summary[name] for name in collapsed if name in summary]):
-            reason = f"Nothing predicts clicks on {collapsed[0]}; labels may be on the wrong rows."
-            return Evaluation(scenarios=summary, verdict=Verdict(outcome="blocked", reason=reason))
-
-        def predictions(release: Release) -> Floats:
-            reference = load_ranker(context.folder.root / release.model)
-            return score(reference, judged)["p_click"].cast(pl.Float64).to_numpy()
+        def predictions(releases: list[Release]) -> tuple[dict[str, Floats], gate.Steady]:
+            served, steady = {}, {}
+            for release in releases:
+                reference = load_ranker(context.folder.root / release.model)
+                theirs, name = (
+                    score(reference, judged).filter(is_current),
+                    f"version {release.version}",
+                )
+                served[name], steady[name] = _floats(theirs["p_click"]), _floats(theirs[STEADY])
+            ordinary = ~rows["is_outdated"].to_numpy()
+            return served, gate.Steady(_floats(outputs[STEADY]), steady, ordinary)
 
         settings, deployed = context.config.gate, context.deployed
         if settings.mode == "off" or (settings.mode == "paper" and not deployed):
@@ -54,16 +65,20 @@ class Evaluator(Component):
             base = rows["scenario"].replace_strict(rates, default=ranker.spec.rates[0])
             decision = gate.judge_first(candidate, base.to_numpy())
         elif settings.mode == "paper":
-            against = f"version {deployed.version}", predictions(deployed)
-            decision = gate.judge_as_paper(candidate, *against, scenarios, settings.delta)
+            served, steady = predictions([deployed])
+            name, p = served.popitem()
+            decision = gate.judge_as_paper(candidate, name, p, scenarios, settings.delta, steady)
         else:
-            releases = references_for(deployed, context.folder.releases())
-            references = {f"version {r.version}": predictions(r) for r in releases}
-            decision = gate.judge(candidate, references, scenarios)
+            served, steady = predictions(references_for(deployed, context.folder.releases()))
+            decision = gate.judge(candidate, served, scenarios, steady, rows["slate"].to_numpy())
         verdict = Verdict(
             outcome="promoted" if decision.promote else "rejected", reason=decision.reason
         )
         return Evaluation(checks=decision.checks, scenarios=summary, verdict=verdict)
+
+
+def _floats(column: pl.Series) -> Floats:
+    return column.cast(pl.Float64).to_numpy()
 
 
 def references_for(deployed: Release, releases: list[Release]) -> list[Release]:

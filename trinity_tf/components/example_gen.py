@@ -15,8 +15,7 @@ from trinity_tf.features.sharding import stable_hash
 from trinity_tf.logs.reader import FAULT
 from trinity_tf.logs.writer import scan_file, write_result
 from trinity_tf.models.sampling import SAMPLE_ROWS, sample_of, unsampled
-from trinity_tf.runs.events import readable
-from trinity_tf.runs.inbox import DAY
+from trinity_tf.runs.events import readable, request_key
 
 
 class ExampleGen(Component):
@@ -57,16 +56,11 @@ class ExampleGen(Component):
             leaks=leaks,
             shards=shards,
             sampled=sampled,
+            has_requests=True,
         )
 
 
 def is_held_out(rows: pl.DataFrame, share: float) -> pl.Series:
-    """Picks whole requests by a hash.
-
-    Without a `request_id`, a request is what one user saw at one instant.
-    """
-    instant = pl.col("timestamp").to_physical()
-    visit = pl.concat_str("user_id", instant, separator=" ", ignore_nulls=True)
-    request = pl.coalesce("request_id", visit)
-    hashes = stable_hash(rows.select(pl.concat_str(DAY, request)).to_series())
+    """Picks whole requests by a hash."""
+    hashes = stable_hash(rows.select(request_key()).to_series())
     return hashes.cast(pl.Float64) / 2.0**64 < share

@@ -1,7 +1,7 @@
 """Takes the day's rows, and any late ones, from the inbox."""
 
 import datetime as dt
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,14 +9,17 @@ import polars as pl
 
 from trinity_tf.components.artifacts import OUTCOMES_FILE, Events
 from trinity_tf.components.base import Component, Context
-from trinity_tf.components.support.history import as_it_stands, stored_events, trusted_days
+from trinity_tf.components.support.corrections import late_rows
+from trinity_tf.components.support.history import as_it_stands
+from trinity_tf.components.support.new_scenarios import announce
 from trinity_tf.errors import InputError
 from trinity_tf.features.layout import Layout, layout_of, with_card_type
 from trinity_tf.logs.reader import FAULT, concat
 from trinity_tf.logs.repeats import OUTCOME_SCHEMA, new_outcomes, without_repeats
 from trinity_tf.logs.writer import scan_file
-from trinity_tf.runs.events import GUEST_KEY, readable, unmatched
+from trinity_tf.runs.events import readable, unmatched, without
 from trinity_tf.runs.inbox import DAY, EVENT_SCHEMA, Piece
+from trinity_tf.runs.records import ScenarioDay
 from trinity_tf.schema.features import HISTORY, Features, window_seconds
 
 _MONTH = dt.timedelta(seconds=window_seconds(HISTORY), days=2)
@@ -35,10 +38,10 @@ class Ingest(Component):
             rows.filter(pl.col(DAY) < context.day),
             rows.filter(pl.col(DAY) == context.day),
         )
-        late, repaired = _late_rows(earlier, context)
+        late, replaced = late_rows(earlier, context)
         recent = {day: batch for day, batch in batches.items() if day > context.day - _MONTH}
         features = Features(windows=context.config.features.windows)
-        repeats = _repeats(rows, recent, repaired)
+        repeats = _repeats(rows, recent, replaced)
         rows = without_repeats(concat([late, own]))
         rows = rows.filter(~pl.col("event_id").is_in(repeats.ids.implode()).fill_null(False))
         rows = _within_limits(rows, recent.values(), features).sort(
@@ -51,11 +54,12 @@ class Ingest(Component):
 
         own, late = (rows.filter((pl.col(DAY) == context.day) == x) for x in (True, False))
         notes += [f"{late.height:,} rows of earlier days arrived late."] if late.height else []
-        notes += [f"The corrected rows of {day} replace the blocked ones." for day in repaired]
+        notes += [f"The corrected rows of {one} replace the withheld ones." for one in replaced]
         if count := late[FAULT].count():
             notes.append(f"{count:,} of the late rows are faulty: {late[FAULT].drop_nulls()[0]}.")
         layout = layout_of(readable(rows), features)
-        notes += _near_duplicates(layout.scenarios, recent.values())
+        known = {name for batch in batches.values() for name in batch.scenarios}
+        notes += announce(dict(readable(rows)["scenario"].value_counts().iter_rows()), known)
         seconds = pl.col("duration_s").fill_null(0).ceil().cast(pl.Int64)
         end = pl.max_horizontal("timestamp", "click_timestamp").to_physical() + seconds * 10**9
         sources = [piece.source for piece in context.pieces if piece.day == context.day]
@@ -66,7 +70,8 @@ class Ingest(Component):
             unreadable_files=[source.unreadable for source in sources if source.unreadable],
             late_rows=late.height,
             days=sorted(rows[DAY].unique()),
-            repaired=repaired,
+            repaired=[one.day for one in replaced if one.scenario is None],
+            corrected=[one for one in replaced if one.scenario is not None],
             last_instant_ns=rows.select(end.max()).item(),
             scenarios=list(layout.scenarios),
             card_types=list(layout.card_types),
@@ -86,12 +91,12 @@ class _Repeats:
 
 
 def _repeats(
-    rows: pl.DataFrame, recent: dict[dt.date, Events], repaired: list[dt.date]
+    rows: pl.DataFrame, recent: dict[dt.date, Events], replaced: list[ScenarioDay]
 ) -> _Repeats:
     arriving = rows["event_id"].drop_nulls()
     ids, outcomes, amended = [arriving.clear()], [OUTCOME_SCHEMA.to_frame()], []
     for arrival, batch in recent.items() if len(arriving) else ():
-        sound = batch.scan().filter(pl.col(FAULT).is_null() & ~pl.col(DAY).is_in(repaired))
+        sound = without(batch.scan().filter(pl.col(FAULT).is_null()), replaced)
         repeated = sound.filter(pl.col("event_id").is_in(arriving.implode()))
         stored = (
             as_it_stands(repeated, arrival, recent).select("timestamp", *OUTCOME_SCHEMA).collect()
@@ -103,17 +108,6 @@ def _repeats(
             outcomes.append(added)
             amended.append(arrival)
     return _Repeats(pl.concat(ids), pl.concat(outcomes), amended)
-
-
-def _near_duplicates(scenarios: Sequence[str], recent: Collection[Events]) -> list[str]:
-    known = {name for batch in recent for name in batch.scenarios}
-    return [
-        f"Scenarios {name!r} and {other!r} differ only in letter case, and count as two."
-        for name in scenarios
-        for other in sorted({*known, *scenarios})
-        if name not in known and name != other and name.casefold() == other.casefold()
-        if other in known or name < other
-    ]
 
 
 def _current_rows(pieces: list[Piece]) -> pl.DataFrame:
@@ -135,38 +129,6 @@ def _without_expired(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame
         f"Passed over {rows.height - kept.height:,} rows from before {first}; see retention.days."
     )
     return kept, [note] if kept.height < rows.height else []
-
-
-def _late_rows(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, list[dt.date]]:
-    """The rows that aren't stored yet, and all those of a blocked day that has been corrected."""
-    stored = stored_events(context.past(Events), rows[DAY].unique())
-    blocked = {record.day for record in context.history} - {*trusted_days(context)}
-    parts, repaired = [rows.clear()], []
-    for (day,), arrived in rows.partition_by(DAY, as_dict=True).items():
-        old = stored.filter(pl.col(DAY) == day)
-        new = unmatched(arrived, old)
-        if day in blocked and _is_correction(arrived, old):
-            repaired.append(day)
-            new = concat([arrived, _not_among(old.filter(pl.col(FAULT).is_null()), arrived)])
-        parts.append(new)
-    return concat(parts), sorted(repaired)
-
-
-def _not_among(old: pl.DataFrame, arrived: pl.DataFrame) -> pl.DataFrame:
-    """The `old` rows that have not come again. A guest's may have come with its user."""
-    left, new = unmatched(old, arrived), unmatched(arrived, old)
-    is_guest = pl.col("user_id").is_null()
-    return concat([left.filter(~is_guest), unmatched(left.filter(is_guest), new, GUEST_KEY)])
-
-
-def _is_correction(arrived: pl.DataFrame, old: pl.DataFrame) -> bool:
-    """Whether stored rows have come again with other values, or without the faulty ones."""
-    matched = old.height - _not_among(old, arrived).height
-    if old[FAULT].count() and not arrived[FAULT].count() and matched > old.height / 2:
-        return True
-    names = [name for name in arrived.columns if name != FAULT]
-    identical = arrived.height - unmatched(arrived, concat([arrived.clear(), old]), names).height
-    return identical < matched
 
 
 def _within_limits(

@@ -1,5 +1,6 @@
 """Computes TFDV statistics for the day, overall and by scenario."""
 
+import datetime as dt
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from trinity_tf.components.base import Component, Context
 from trinity_tf.engines.identities import anonymise
 from trinity_tf.engines.tfdv import statistics_in_memory, statistics_pb2
 from trinity_tf.engines.tfdv_beam import statistics_on_beam
+from trinity_tf.runs.inbox import DAY
 from trinity_tf.schema.features import is_cell
 
 _MAX_ROWS = 100_000
@@ -36,12 +38,13 @@ class StatisticsGen(Component):
     detailed: bool = True
 
     def run(self, context: Context, out: Path, events: Events, examples: Examples) -> Statistics:
-        names = ["user_id", "item_id", "scenario", "card_type", "click", "duration_s"]
-        log = events.scan().select(*names, *map(_number, examples.numeric), *examples.categorical)
+        log = _log_columns(
+            events, examples, context.day if events.late_rows and events.rows else None
+        )
         counts = examples.scan().select(n for n in examples.scan().collect_schema() if is_cell(n))
         options = context.config.scale.beam
         if options is None:
-            log = _sample(log, events.rows + events.late_rows, _MAX_ROWS)
+            log = _sample(log, events.rows or events.late_rows, _MAX_ROWS)
         tables = {ALL_ROWS: (log, _BUCKETS)}
         if self.detailed:
             for name in _largest_scenarios(log):
@@ -66,6 +69,21 @@ class StatisticsGen(Component):
         anonymise(result)
         (out / "statistics.pb").write_bytes(result.SerializeToString())
         return Statistics(sampled_rows=datasets[ALL_ROWS].num_examples)
+
+
+def late_statistics(events: Events, examples: Examples, day: dt.date, rows: int) -> Any:
+    """What validation needs, of the `rows` that came late for an earlier day."""
+    log = _sample(_log_columns(events, examples, day), rows, _MAX_ROWS).collect()
+    found = statistics_in_memory(log, _BUCKETS)
+    result = statistics_pb2.DatasetFeatureStatisticsList(datasets=[found])
+    anonymise(result)
+    return result
+
+
+def _log_columns(events: Events, examples: Examples, day: dt.date | None) -> pl.LazyFrame:
+    rows = events.scan().filter(pl.col(DAY) == day) if day else events.scan()
+    names = ["user_id", "item_id", "scenario", "card_type", "click", "duration_s"]
+    return rows.select(*names, *map(_number, examples.numeric), *examples.categorical)
 
 
 def _number(name: str) -> pl.Expr:

@@ -1,6 +1,5 @@
 """Trains the day's candidate, starting from the deployed model."""
 
-import datetime as dt
 import math
 import time
 from functools import partial
@@ -9,12 +8,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from trinity_tf import atomic
 from trinity_tf.backend import keras, tf
 from trinity_tf.components.artifacts import Examples, Model, Part, Split
 from trinity_tf.components.base import Component, Context, Verdict
 from trinity_tf.components.support.scoring import scan, scan_sample
 from trinity_tf.engines.distribute import descend_together
 from trinity_tf.features.attributes import Attributes
+from trinity_tf.logs.writer import scan_file
 from trinity_tf.models.descent import Curve
 from trinity_tf.models.feed import Feed
 from trinity_tf.models.loading import load_ranker
@@ -47,12 +48,13 @@ class Trainer(Component):
             split = split.model_copy(update={"fresh": split.replay + split.fresh, "replay": []})
             notes.append("The config changed the network, so training started from new weights.")
 
-        feed = _feed(context, split)
         found = Attributes(examples.numeric, examples.categorical)
         together = (
             partial(descend_together, context.folder.root) if config.scale.distribute else None
         )
-        ranker, curve = train(parent or empty, feed, found, config, together)
+        with atomic.scratch(out) as scratch:
+            feed = _feed(context, split, scratch)
+            ranker, curve = train(parent or empty, feed, found, config, together)
         ranker.store(out)
         _log_for_tensorboard(curve, out)
         diverged = Verdict(outcome="rejected", reason="Training diverged: the loss is not finite.")
@@ -74,16 +76,27 @@ def _can_start(parent: Spec, wanted: Spec, config: Config) -> bool:
     return none_is_ignored and parent.has_network_of(wanted)
 
 
-def _feed(context: Context, split: Split) -> Feed:
+def _feed(context: Context, split: Split, scratch: Path) -> Feed:
     settings = context.config.training
     rng = np.random.default_rng([settings.seed, context.day.toordinal()])
     seed = int(rng.integers(2**31))
     replayed = [
         r.lazy() for r in sample_of(_samples(context, split.replay), settings.replay_rows, rng)
     ]
-    tables = [unsampled(scan(context, part)) for part in split.fresh] + replayed
+    fresh = (_sliceable(context, p, scratch / f"{n}.parquet") for n, p in enumerate(split.fresh))
+    tables = [*map(unsampled, fresh), *replayed]
     samples = _samples(context, split.fresh) + replayed
     return Feed(_dated(tables, context, split), seed, _dated(samples, context, split))
+
+
+def _sliceable(context: Context, part: Part, file: Path) -> pl.LazyFrame:
+    """Training reads a slice at a time, and a slice of a filtered table would read all of it."""
+    rows = scan(context, part)
+    is_large = part.share in context.load(Examples, part.examples).sampled
+    if is_large and (part.only or part.without):
+        rows.sink_parquet(file, compression="lz4")
+        return scan_file(file.resolve())
+    return rows
 
 
 def _log_for_tensorboard(curve: Curve, out: Path) -> None:
@@ -100,5 +113,5 @@ def _samples(context: Context, parts: list[Part]) -> list[pl.LazyFrame]:
 
 def _dated(tables: list[pl.LazyFrame], context: Context, split: Split) -> list[pl.LazyFrame]:
     age = (pl.lit(context.day) - pl.col(DAY)).dt.total_days()
-    outdated = pl.col(DAY) < (split.normal_since or dt.date.min)
-    return [table.with_columns(age=age, outdated=outdated) for table in tables]
+    dated = (table.with_columns(age=age, outdated=split.is_outdated) for table in tables)
+    return [table.drop("request_id", strict=False) for table in dated]

@@ -5,8 +5,18 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
-from trinity_tf.evaluation.metrics import Estimate, Floats, Scored, Slices, auc, copc, log_loss
+from trinity_tf.evaluation.metrics import (
+    Estimate,
+    Floats,
+    Scored,
+    Slices,
+    auc,
+    copc,
+    log_loss,
+    slate_auc,
+)
 
 MIN_CLICKS = 10  # Of each class, for a slice to count as evidence.
 
@@ -16,14 +26,30 @@ _OVERALL_Z, _OVERALL_AUC_CAP, _LOSS_CAP = 1.645, 0.01, 0.02
 _SCENARIO_Z, _SCENARIO_AUC_CAP = 2.576, 0.08  # Wider, as there are many scenarios.
 _COPC_Z, _MIN_DELTA = 2.0, 0.03
 
-Status = Literal["pass", "fail", "insufficient evidence"]
+_MIN_SLATES = 30  # With a click and a non-click.
+
+# The deployed model is far worse on a scenario if the candidate surely cuts its log loss by this
+# share. That outweighs a failed check on another, where the loss rises by a fraction as much.
+_FAR_WORSE, _OUTWEIGHED = 0.05, 1 / 3
+
+Metric = Literal["AUC", "AUC within a request", "COPC", "log loss"]
+Status = Literal["pass", "fail", "outweighed", "insufficient evidence"]
+
+
+@dataclass(frozen=True)
+class Steady:
+    """Predictions without calibration within the day, which would hide a model's own bias."""
+
+    candidate: Floats
+    references: Mapping[str, Floats]
+    ordinary: NDArray[np.bool_]  # The rows of days whose click rate is the one to expect.
 
 
 @dataclass(frozen=True)
 class Check:
     """One comparison. `scenario` is None for all rows; a number is None where it is undefined."""
 
-    metric: Literal["AUC", "COPC", "log loss"]
+    metric: Metric
     scenario: str | None
     against: str
     status: Status
@@ -55,23 +81,48 @@ def judge_first(candidate: Scored, base_rates: Floats) -> Decision:
     return _decide([check], f"First model: {check}.")
 
 
-def judge(candidate: Scored, references: Mapping[str, Floats], scenarios: Slices) -> Decision:
-    """Accepts a candidate that is no worse than each reference, overall and in every scenario."""
-    checks = [
-        check
-        for name, p in references.items()
-        for check in _compare(candidate, replace(candidate, p=p), name, scenarios)
-    ]
-    return _decide(checks, f"No worse on held-out rows: {checks[0]}.")
+def judge(
+    candidate: Scored,
+    references: Mapping[str, Floats],
+    scenarios: Slices,
+    steady: Steady | None = None,
+    slates: NDArray[np.integer] | None = None,
+) -> Decision:
+    """Accepts a candidate that is no worse than each reference, overall and in every scenario.
+
+    The first reference is the deployed model. `slates` gives each row's request as a code.
+    """
+    steady = steady or Steady(candidate.p, references, np.ones(len(candidate.p), bool))
+    unmoved = replace(candidate, p=steady.candidate)
+    ordinary = {name: rows & steady.ordinary for name, rows in scenarios.items()}
+    checks: list[Check] = []
+    for name, p in references.items():
+        reference = replace(candidate, p=p)
+        checks += _compare(candidate, reference, name, scenarios)
+        checks += _calibration(
+            unmoved, replace(candidate, p=steady.references[name]), name, ordinary
+        )
+        if slates is not None:
+            checks += _order_in_slates(candidate, reference, name, scenarios, slates)
+    outweighed = _outweighed(checks, unmoved, steady.references, scenarios)
+    return outweighed or _decide(checks, f"No worse on held-out rows: {checks[0]}.")
 
 
 def judge_as_paper(
-    candidate: Scored, against: str, deployed: Floats, scenarios: Slices, delta: float
+    candidate: Scored,
+    against: str,
+    deployed: Floats,
+    scenarios: Slices,
+    delta: float,
+    steady: Steady | None = None,
 ) -> Decision:
     """Algorithm 1: AUC must rise, and no scenario's COPC may move more than `delta` away from 1."""
     reference = replace(candidate, p=deployed)
     new, old = auc(candidate), auc(reference)
     checks = [_check("AUC", None, against, new, old, new.value > old.value, 0)]
+    if steady:
+        candidate = replace(candidate, p=steady.candidate)
+        reference = replace(candidate, p=steady.references[against])
     for scenario, rows in scenarios.items():
         checks.append(_copc(candidate.where(rows), reference.where(rows), scenario, against, delta))
     return _decide(checks, f"Better on the day's rows: {checks[0]}.")
@@ -88,12 +139,71 @@ def _compare(candidate: Scored, reference: Scored, name: str, scenarios: Slices)
             yield Check("AUC", scenario, name, "insufficient evidence")
         else:
             yield _auc(ours, theirs, scenario, name, _SCENARIO_Z, _SCENARIO_AUC_CAP)
+
+
+def _calibration(
+    candidate: Scored, reference: Scored, name: str, scenarios: Slices
+) -> Iterator[Check]:
+    for scenario, rows in scenarios.items():
+        ours, theirs = candidate.where(rows), reference.where(rows)
         # Predicting many clicks where there were few is evidence too. Without this, a candidate
         # could be wrong by any factor on a new surface.
         if max(ours.label.sum(), ours.p.sum()) < MIN_CLICKS:
             yield Check("COPC", scenario, name, "insufficient evidence")
         else:
             yield _copc(ours, theirs, scenario, name, _delta(ours))
+
+
+def _order_in_slates(
+    candidate: Scored, reference: Scored, name: str, scenarios: Slices, slates: NDArray[np.integer]
+) -> Iterator[Check]:
+    """AUC over all rows also rewards telling users apart, which changes no slate's order."""
+    clicks = np.bincount(slates, candidate.label)
+    is_mixed = ((clicks > 0) & (clicks < np.bincount(slates)))[slates]
+    parts: dict[str | None, NDArray[np.bool_]] = {None: is_mixed}
+    if len(scenarios) > 1:
+        parts |= {scenario: rows & is_mixed for scenario, rows in scenarios.items()}
+    for scenario, rows in parts.items():
+        if len(np.unique(slates[rows])) >= _MIN_SLATES:
+            new, old = (slate_auc(one.where(rows), slates[rows]) for one in (candidate, reference))
+            tolerance = min(_SCENARIO_Z * (new - old).error, _SCENARIO_AUC_CAP)
+            passed = new.value >= old.value - tolerance
+            yield _check("AUC within a request", scenario, name, new, old, passed, tolerance)
+
+
+def _outweighed(
+    checks: list[Check], candidate: Scored, references: Mapping[str, Floats], scenarios: Slices
+) -> Decision | None:
+    """Accepts a candidate that fails only on slices, if keeping the deployed model is far worse."""
+    failed = [check for check in checks if check.status == "fail"]
+    if not failed or any(check.scenario is None for check in failed):
+        return None
+
+    def gain(scenario: str, against: str) -> Estimate:
+        """The share of the reference's log loss that the candidate saves."""
+        ours = candidate.where(scenarios[scenario])
+        old = log_loss(replace(ours, p=references[against][scenarios[scenario]]))
+        saved = old - log_loss(ours)
+        return Estimate(saved.value / old.value, saved.influence / old.value)
+
+    deployed = next(iter(references))
+    judged = [c.scenario for c in checks if c.metric == "COPC" and c.candidate is not None]
+    gains = {name: gain(name, deployed) for name in filter(None, judged)}
+    sure = {name: g.value - _SCENARIO_Z * g.error for name, g in gains.items()}
+    best = max(sure, key=sure.__getitem__, default=None)
+    if best is None or sure[best] < _FAR_WORSE:
+        return None
+    harm = max(-gain(check.scenario, check.against).value for check in failed if check.scenario)
+    overall = log_loss(replace(candidate, p=references[deployed])) - log_loss(candidate)
+    if harm > _OUTWEIGHED * gains[best].value or overall.value <= 0:
+        return None
+    reason = (
+        f"Far better on {best}, with {gains[best].value:.0%} less log loss than {deployed}. "
+        f"That outweighs a lost check: {failed[0]}."
+    )
+    return Decision(
+        True, reason, [replace(c, status="outweighed") if c in failed else c for c in checks]
+    )
 
 
 def _delta(rows: Scored) -> float:
@@ -119,7 +229,7 @@ def _copc(candidate: Scored, reference: Scored, scenario: str, name: str, delta:
 
 
 def _check(
-    metric: Literal["AUC", "COPC", "log loss"],
+    metric: Metric,
     scenario: str | None,
     against: str,
     new: Estimate,

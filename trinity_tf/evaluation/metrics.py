@@ -114,6 +114,20 @@ def user_auc(rows: Scored) -> Estimate:
     return Estimate(value, weight * (own - value))
 
 
+def slate_auc(rows: Scored, slate: NDArray[np.integer]) -> Estimate:
+    """AUC within a request: the mean over those that have both classes. `slate` holds codes."""
+    table = pl.DataFrame({"slate": slate, "p": rows.p})
+    rank = table.select(pl.col("p").rank().over("slate")).to_series().to_numpy()
+    size, clicks, ranks = (np.bincount(slate, w) for w in (None, rows.label, rank * rows.label))
+    pairs = clicks * (size - clicks)
+    if not pairs.any():
+        return undefined()
+    own = (ranks - clicks * (clicks + 1) / 2) / np.maximum(pairs, 1)
+    value = own[pairs > 0].mean()
+    influence = (own - value) * (pairs > 0) / np.count_nonzero(pairs)
+    return rows.estimate(value, influence[slate] / size[slate])
+
+
 def log_loss(rows: Scored) -> Estimate:
     p = np.clip(rows.p, _TINY, 1 - _TINY)
     return average(rows, -np.log(np.where(rows.label == 1, p, 1 - p)))

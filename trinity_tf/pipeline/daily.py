@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from trinity_tf.components.artifacts import Evaluation, Events, Monitoring, Split
+from trinity_tf.components.artifacts import Evaluation, Events, Monitoring, Split, Validation
 from trinity_tf.components.base import Artifact, Component, Context, Verdict
 from trinity_tf.errors import InputError
 from trinity_tf.logs.discovery import Listing, describe_passed_over, find_files, no_rows
@@ -17,9 +17,10 @@ from trinity_tf.pipeline.runner import run_steps, wire
 from trinity_tf.runs.folder import RunFolder
 from trinity_tf.runs.inbox import Inbox, Piece
 from trinity_tf.runs.mirror import mirror
-from trinity_tf.runs.records import DayRecord, ScenarioResult
+from trinity_tf.runs.records import DayRecord, ScenarioDay, ScenarioResult
 from trinity_tf.runs.retention import prune
 from trinity_tf.runs.strays import hold_strays
+from trinity_tf.runs.withheld import covers, in_order
 from trinity_tf.schema.config import Config, LogConfig, load_config
 
 _MAX_GAP_DAYS = 31  # Empty days are recorded, unless a stray timestamp opens a gap of years.
@@ -131,14 +132,15 @@ class DailyPipeline:
                 for day in days:
                     has_rows = any(piece.day == day for piece in pieces)
                     due = [piece for piece in pieces if has_rows and piece.day <= day]
-                    history.append(self._run_day(day, due, history, listener))
+                    history.append(self._run_day(day, due, history, listing, listener))
                     folder.commit(history[-1])
                     for piece in due:
                         pieces.remove(piece)
                         piece.remove()
                     listener.finished(history[-1])
                     mirror(folder)
-                    history = self._prune(history)
+                    self._prune(history[-1])
+                    history = folder.days()  # The day may have released earlier ones.
             finally:
                 if history:
                     self._after_the_days(listener)
@@ -180,21 +182,26 @@ class DailyPipeline:
         return pieces
 
     def _run_day(
-        self, day: dt.date, pieces: list[Piece], history: list[DayRecord], listener: Listener
+        self,
+        day: dt.date,
+        pieces: list[Piece],
+        history: list[DayRecord],
+        listing: Listing,
+        listener: Listener,
     ) -> DayRecord:
         deployed = self.folder.serving(before=day)
-        context = Context(day, self.config, self.folder, list(history), deployed, pieces)
+        context = Context(
+            day, self.config, self.folder, list(history), deployed, pieces, listing.files
+        )
         listener.working(f"{day}")
         steps = wire(self.components) if pieces else []
         return _record(context, run_steps(steps, context, lambda s: listener.working(f"{day} {s}")))
 
-    def _prune(self, history: list[DayRecord]) -> list[DayRecord]:
+    def _prune(self, last: DayRecord) -> None:
         """Only after a day that says which earlier days training still reads."""
-        if "Split" not in history[-1].artifacts:
-            return history
-        split = Split.load(self.folder.root / history[-1].artifacts["Split"])
-        prune(self.folder, self.config.retention, split.first_day or history[-1].day)
-        return self.folder.days()
+        if "Split" in last.artifacts:
+            split = Split.load(self.folder.root / last.artifacts["Split"])
+            prune(self.folder, self.config.retention, split.first_day or last.day)
 
     def _position(self, kind: type[Component]) -> int:
         for position, component in enumerate(self.components):
@@ -234,16 +241,23 @@ def _record(context: Context, made: list[Artifact]) -> DayRecord:
         Verdict(outcome="skipped", reason=undecided),
         *(a.verdict for a in made if a.verdict),
     ]
-    rows, scenarios = 0, {}
+    rows, scenarios, names = 0, {}, []
+    kept_out: list[ScenarioDay] = []
+    let_in: list[ScenarioDay] = []
     for artifact in made:
         if isinstance(artifact, Events):
-            rows = artifact.rows
+            rows, names = artifact.rows, artifact.scenarios
+        if isinstance(artifact, Validation):
+            kept_out, let_in = artifact.kept_out, artifact.let_in
         if isinstance(artifact, Monitoring):
             scenarios = {n: ScenarioResult(**vars(s)) for n, s in artifact.scenarios.items()}
         if isinstance(artifact, Evaluation) and context.deployed is None:
             for name in scenarios.keys() & artifact.scenarios.keys():
                 size = scenarios[name].model_dump(include={"rows", "clicks"})
                 scenarios[name] = ScenarioResult(**vars(artifact.scenarios[name]) | size)
+    # Any component may block the day. Only the validator says which scenarios it means.
+    if verdicts[-1].outcome == "blocked" and not (isinstance(made[-1], Validation) and kept_out):
+        kept_out = [*kept_out, ScenarioDay(context.day)]
     serving = context.folder.serving()
     return DayRecord(
         day=context.day,
@@ -252,6 +266,9 @@ def _record(context: Context, made: list[Artifact]) -> DayRecord:
         rows=rows,
         serving_version=serving.version if serving else None,
         scenarios=scenarios,
+        withheld=sorted(n for n in scenarios or names if covers(kept_out, context.day, n)),
+        let_in=let_in,
+        kept_out=in_order(kept_out),
         notes=[note for artifact in made for note in artifact.notes],
         artifacts={type(artifact).__name__: context.relative(artifact.path) for artifact in made},
     )

@@ -3,9 +3,14 @@
 import datetime as dt
 from pathlib import Path
 
+import polars as pl
+
 from trinity_tf.components.artifacts import Evaluation, Examples
+from trinity_tf.components.support.history import all_events, stored_events
 from trinity_tf.errors import InputError
+from trinity_tf.logs.reader import FAULT
 from trinity_tf.pipeline.daily import as_date
+from trinity_tf.runs.events import is_among
 from trinity_tf.runs.folder import RunFolder
 from trinity_tf.runs.mirror import mirror
 from trinity_tf.runs.records import DayOutcome, DayRecord, Release
@@ -13,16 +18,33 @@ from trinity_tf.runs.releases import publish
 
 
 def accept(root: str | Path, day: dt.date | str) -> int:
-    """Trusts a blocked day's labels from the next training on. Returns its number of sound rows."""
-    folder = RunFolder.open(root)
+    """Trusts what is withheld of a day: in the counts now, and in training from the next day on.
+
+    Returns the number of sound rows that this covers.
+    """
+    folder, wanted = RunFolder.open(root), as_date(day, "the day")
     with folder.locked():
-        record = _find(folder, day, "blocked")
-        stored = record.artifacts.get("Examples")
-        rows = sum(Examples.load(folder.root / stored).rows.values()) if stored else 0
+        records = {record.day: record for record in folder.days()}
+        record = records.get(wanted)
+        withheld = [one for one in folder.withheld_before() if one.day == wanted]
+        is_repeat = record is not None and record.accepted and not withheld
+        if is_repeat:
+            withheld = [one for r in records.values() for one in r.kept_out if one.day == wanted]
+        if not withheld:
+            was = f"was {record.outcome}" if record else "has not been processed"
+            raise InputError(f"{wanted} {was}, and nothing of it is withheld")
+        stored = stored_events(all_events(folder), [wanted])
+        rows = stored.filter(is_among(withheld) & pl.col(FAULT).is_null()).height
         if not rows:
-            raise InputError(f"{record.day} has no sound rows; correct its file, and run again")
-        if not record.accepted:
-            folder.commit(_noted(record, "Accepted").model_copy(update={"accepted": True}))
+            raise InputError(f"{wanted} has no sound rows; correct its file, and run again")
+        if is_repeat:
+            return rows
+        if record:
+            records[wanted] = _noted(record, "Accepted").model_copy(update={"accepted": True})
+            folder.commit(records[wanted])
+        # The last day keeps the time of it, so that the days between can be counted as they were.
+        last = records[max(records)]
+        folder.commit(last.model_copy(update={"accepted_days": [*last.accepted_days, wanted]}))
     return rows
 
 

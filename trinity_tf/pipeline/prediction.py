@@ -1,5 +1,6 @@
 """Scoring a log with the serving model: `trinity predict` and its Python twin."""
 
+import datetime as dt
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,8 +14,10 @@ from trinity_tf.logs.reader import Data, concat, read_log
 from trinity_tf.logs.repeats import with_later_outcomes
 from trinity_tf.logs.values import as_text
 from trinity_tf.models.loading import load_ranker
-from trinity_tf.runs.events import readable, unmatched, with_known_labels
+from trinity_tf.runs.events import readable, unmatched, with_known_labels, without
 from trinity_tf.runs.folder import RunFolder
+from trinity_tf.runs.inbox import DAY
+from trinity_tf.runs.withheld import Withheld, withheld_after
 from trinity_tf.schema.config import Config, load_config
 
 if TYPE_CHECKING:
@@ -27,7 +30,8 @@ def predict(
     """The rows of `data` with the serving model's outputs. `click` may be absent.
 
     A row's counts come from the earlier rows of `data` and from the events stored in the run
-    folder, so one new day can be scored without its history.
+    folder, so one new day can be scored without its history. They leave out what stood withheld
+    when the row's day began.
     """
     return pl.concat(prediction_blocks(root, data, config)).to_pandas()
 
@@ -42,7 +46,8 @@ def prediction_blocks(
     ranker = load_ranker(model)
     features = ranker.spec.features
 
-    days = log["timestamp"].dt.convert_time_zone(settings.timezone).dt.date().unique()
+    day = pl.col("timestamp").dt.convert_time_zone(settings.timezone).dt.date()
+    days = log.select(day.unique()).to_series()
     stored = readable(recent_events(all_events(folder), days, features.attributes))
     log, stored = _outcomes_moved(log, stored)
     events = log.with_columns(as_text(log[name]) for name in features.attributes if name in log)
@@ -51,17 +56,33 @@ def prediction_blocks(
     elif "event_id" in log.columns:
         events = with_later_outcomes(events, stored)
     events = concat([events, unmatched(stored, events)])
+    events = events.with_columns(day.alias(DAY))
 
-    start = 0
-    for block in EventCounter(events, layout_of(events, features)).features(0, log.height):
-        outputs = ranker.score(block)
-        if "p_duration" in outputs.columns:
-            classes = outputs.drop_in_place("p_duration").to_numpy().T
-            outputs = outputs.hstack(
-                [pl.Series(f"p_duration_{n}", p) for n, p in enumerate(classes, 1)]
-            )
-        yield log.slice(start, block.height).drop(outputs.columns, strict=False).hstack(outputs)
-        start += block.height
+    # Days that began with the same scenario-days withheld are counted together.
+    records = folder.days()
+    groups: dict[Withheld, list[dt.date]] = {}
+    for one in events[DAY].head(log.height).unique().sort():
+        groups.setdefault(withheld_after(r for r in records if r.day < one), []).append(one)
+    positions, outputs = [], []
+    for withheld, members in groups.items() or [(frozenset(), [])]:
+        is_asked = pl.col(DAY).is_in(members) & (pl.int_range(pl.len()) < log.height)
+        asked = events.select(is_asked).to_series()
+        counted = events
+        if withheld or len(groups) > 1:
+            counted = pl.concat([events.filter(asked), without(events.filter(~asked), withheld)])
+        counter = EventCounter(counted.drop(DAY), layout_of(events, features))
+        outputs += [_flat(ranker.score(block)) for block in counter.features(0, int(asked.sum()))]
+        positions.append(asked.arg_true())
+    scores = pl.concat(outputs)[pl.concat(positions).arg_sort()]
+    yield log.drop(scores.columns, strict=False).hstack(scores)
+
+
+def _flat(outputs: pl.DataFrame) -> pl.DataFrame:
+    if "p_duration" not in outputs.columns:
+        return outputs
+    classes = outputs["p_duration"].to_numpy().T
+    columns = [pl.Series(f"p_duration_{n}", p) for n, p in enumerate(classes, 1)]
+    return outputs.drop("p_duration").hstack(columns)
 
 
 def _outcomes_moved(log: pl.DataFrame, stored: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:

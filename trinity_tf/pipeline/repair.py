@@ -90,7 +90,7 @@ def _remake(
             settings["features"] = config.features
         config = Config(**settings)
 
-    context = Context(record.day, config, folder, earlier, deployed, [])
+    context = Context(record.day, config, folder, earlier, deployed, [], files)
     inputs: dict[str, Artifact] = {
         name: context.load(needed, record.artifacts[needed.__name__])
         for name, needed in step.inputs.items()
@@ -102,7 +102,15 @@ def _remake(
             context = replace(
                 context, pieces=[p for p in inbox.pieces(files) if p.day <= record.day]
             )
-        make(step, context, inputs, path, _same_as(None if is_recount else lineage, path))
+        # Earlier releases counted withheld events, and kept no requests, so their examples differ.
+        may_differ = is_recount or (step.output is Examples and not _has_requests(path))
+        make(step, context, inputs, path, _same_as(None if may_differ else lineage, path))
+
+
+def _has_requests(path: Path) -> bool:
+    with suppress(OSError, InputError):
+        return Examples.load(path).has_requests
+    return True
 
 
 def _same_as(lineage: Lineage | None, path: Path) -> Callable[[Lineage], None]:

@@ -1,8 +1,16 @@
-"""Telling rows that are already stored from new ones."""
+"""Telling rows that are already stored from new ones, and which of them count."""
 
-from typing import Literal
+from collections.abc import Collection
+from itertools import groupby
+from typing import Literal, TypeVar
 
 import polars as pl
+
+from trinity_tf.runs.inbox import DAY
+from trinity_tf.runs.records import ScenarioDay
+from trinity_tf.runs.withheld import in_order
+
+Rows = TypeVar("Rows", pl.DataFrame, pl.LazyFrame)
 
 KEY = ["timestamp", "user_id", "item_id", "scenario"]
 GUEST_KEY = ["timestamp", "item_id", "scenario"]  # What even a row with no user has.
@@ -34,3 +42,24 @@ def _match(
 def readable(events: pl.DataFrame) -> pl.DataFrame:
     """The events that enter the counts. One whose label is unreadable is still a view."""
     return events.drop_nulls(GUEST_KEY)
+
+
+def is_among(scenario_days: Collection[ScenarioDay]) -> pl.Expr:
+    """For rows that have a `scenario` and a `DAY`."""
+    tests = [pl.col(DAY).is_in([one.day for one in scenario_days if one.scenario is None])]
+    for day, group in groupby(in_order(scenario_days), lambda one: one.day):
+        if names := [one.scenario for one in group if one.scenario is not None]:
+            tests.append((pl.col(DAY) == day) & pl.col("scenario").is_in(names))
+    return pl.any_horizontal(tests).fill_null(False)
+
+
+def without(events: Rows, scenario_days: Collection[ScenarioDay]) -> Rows:
+    """The `events` of all other scenario-days. They need a `DAY`."""
+    return events.filter(~is_among(scenario_days)) if scenario_days else events
+
+
+def request_key() -> pl.Expr:
+    """Without a `request_id`, a request is what one user saw at one instant."""
+    instant = pl.col("timestamp").to_physical()
+    visit = pl.concat_str("user_id", instant, separator=" ", ignore_nulls=True)
+    return pl.concat_str(DAY, pl.coalesce("request_id", visit))

@@ -13,6 +13,7 @@ from trinity_tf import atomic
 from trinity_tf.errors import InputError
 from trinity_tf.models.exported.signatures import MODEL_NAME
 from trinity_tf.runs.records import DayRecord, Release
+from trinity_tf.runs.withheld import Withheld, as_they_stand, withheld_after
 from trinity_tf.schema import beam_options
 from trinity_tf.schema.config import RUN_MARKER, Config, parse_config, without_secrets
 
@@ -100,7 +101,17 @@ class RunFolder:
             self._write_marker(given)
 
     def days(self) -> list[DayRecord]:
-        return [read_json(DayRecord, path) for path in sorted(self.root.glob("days/[0-9]*.json"))]
+        paths = sorted(self.root.glob("days/[0-9]*.json"))
+        return as_they_stand([read_json(DayRecord, path) for path in paths], self.root)
+
+    def withheld_before(self, day: dt.date = dt.date.max) -> Withheld:
+        """The scenario-days that stood withheld when `day` began; by default, those that do now."""
+        return withheld_after(record for record in self.days() if record.day < day)
+
+    def days_stamp(self) -> list[tuple[int, int]]:
+        """Changes whenever a day's record does, and is cheaper than reading them."""
+        stats = (path.stat() for path in sorted(self.root.glob("days/[0-9]*.json")))
+        return [(stat.st_mtime_ns, stat.st_size) for stat in stats]
 
     def commit(self, record: DayRecord) -> None:
         atomic.write_text(self.record_path(record.day), record.model_dump_json(indent=2))

@@ -1,15 +1,27 @@
 """What a run folder remembers of each day and each pushed version."""
 
 import datetime as dt
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
 DayOutcome = Literal["promoted", "rejected", "blocked", "skipped"]
 
+WARNING = "Warning: "  # Starts a note that needs a person's attention.
+
 
 class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True)
+
+
+class ScenarioDay(NamedTuple):
+    """One scenario's rows of one calendar day, whenever they arrived."""
+
+    day: dt.date
+    scenario: str | None = None  # None for all of them.
+
+    def __str__(self) -> str:
+        return str(self.day) if self.scenario is None else f"{self.scenario} on {self.day}"
 
 
 class ScenarioResult(Frozen):
@@ -31,9 +43,20 @@ class DayRecord(Frozen):
     serving_version: int | None = None  # After the day's decision.
     scenarios: dict[str, ScenarioResult] = {}
     notes: list[str] = []
-    accepted: bool = False  # A blocked day that a person has declared trustworthy.
+    withheld: list[str] = []  # Its scenarios whose labels are kept out,
+    released: list[str] = []  # and those that were, until accepted, adopted or corrected.
+    accepted: bool = False  # A person has declared what was withheld trustworthy.
+    # What changed with this day, for it and for earlier ones, in the order in which it applies.
+    let_in: list[ScenarioDay] = []
+    kept_out: list[ScenarioDay] = []
+    accepted_days: list[dt.date] = []  # By a person, before the next day ran.
     expired: bool = False  # Retention has deleted its artifacts.
     artifacts: dict[str, str] = {}  # Artifact type → its folder, relative to the run folder.
+
+    @property
+    def is_old(self) -> bool:
+        """Whether it was stored by a release that withheld only whole days."""
+        return "kept_out" not in self.model_fields_set
 
 
 class Release(Frozen):

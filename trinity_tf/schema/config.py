@@ -1,5 +1,6 @@
 """The TOML config. Every key is optional; docs/configuration.md explains each."""
 
+import datetime as dt
 import difflib
 import re
 import tomllib
@@ -157,6 +158,7 @@ class ValidationConfig(Section):
     max_fault_share: float = Field(default=0.001, ge=0, le=1)
     max_rate_ratio: float = Field(default=1.3, gt=1)
     agreeing_days: int = Field(default=3, ge=2, le=30)
+    holidays: list[dt.date] = []
 
 
 class GateConfig(Section):

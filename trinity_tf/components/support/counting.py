@@ -2,7 +2,8 @@
 
 import datetime as dt
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import accumulate, chain, product
 from pathlib import Path
 
 import polars as pl
@@ -15,56 +16,105 @@ from trinity_tf.features.counter import EventCounter
 from trinity_tf.features.layout import Layout, layout_of
 from trinity_tf.features.sharding import SHARE, ShardedDay, keyed_file, write_keyed
 from trinity_tf.logs.reader import FAULT, concat
-from trinity_tf.logs.writer import scan_file, write_result
-from trinity_tf.runs.events import readable
+from trinity_tf.logs.writer import scan_file, shard_file, write_result
+from trinity_tf.runs.events import is_among, readable, without
+from trinity_tf.runs.inbox import DAY
 from trinity_tf.schema.features import Features
 
-_UNUSED = (FAULT, "request_id")
+Shares = dict[Share, pl.DataFrame]
 
 
 def count(
     context: Context,
     out: Path,
     events: Events,
-    shares: dict[Share, pl.DataFrame],
+    shares: Shares,
     faulty: pl.DataFrame,
     features: Features,
 ) -> int | None:
-    """Writes each share's rows with their counts, and returns the number of shards, if any."""
+    """Writes each share's rows with their counts, and returns the number of shards, if any.
+
+    What stood withheld when the day began counts for no row but its own. So rows that come late
+    for it, or correct it, are counted in a second pass.
+    """
     scale, past = context.config.scale, context.past(Events)
     arrivals = within_reach(past, events.days)
-    reached = {day: past[day] for day in arrivals} | {context.day: events}
-    shards = math.ceil(sum(b.rows + b.late_rows for b in reached.values()) / scale.shard_rows)
+    batches = past | {context.day: events}
+    reached = [batches[day] for day in (*arrivals, context.day)]
+    shards = math.ceil(sum(batch.rows + batch.late_rows for batch in reached) / scale.shard_rows)
+
+    withheld = context.withheld
+    late = [one for one in withheld if one.day in events.days]
+    held = {share: rows.filter(is_among(late)) for share, rows in shares.items()}
+    own_days = {day for rows in held.values() for day in rows[DAY].unique()}
+    still_out = [one for one in withheld if one.day not in own_days]
+
     if shards <= 1 and scale.beam is None:
-        stored = readable(read_batches(past | reached, arrivals, {*COUNTED, *features.attributes}))
-        _count_whole(out, concat([stored, faulty, *shares.values()]), shares, features)
+        stored = readable(read_batches(batches, arrivals, {*COUNTED, *features.attributes}))
+        everything = concat([stored, faulty, *shares.values()])
+        layout = layout_of(everything, features)
+        sizes = {share: rows.height - held[share].height for share, rows in shares.items()}
+        passes = [_counted(without(everything, withheld), sizes, layout)]
+        if own_days:
+            others = concat([stored, faulty, *(without(rows, late) for rows in shares.values())])
+            ordered = concat([without(others, still_out), *held.values()])
+            passes.append(_counted(ordered, {s: rows.height for s, rows in held.items()}, layout))
+        for share in shares:
+            write_result(
+                chain.from_iterable(one[share] for one in passes), out / f"{share}.parquet"
+            )
         return None
 
-    parts = (rows.with_columns(pl.lit(share).alias(SHARE)) for share, rows in shares.items())
-    write_keyed(concat([faulty, *parts]).drop(_UNUSED), out, features.owners)
+    arrived = concat([faulty, *(r.with_columns(pl.lit(s).alias(SHARE)) for s, r in shares.items())])
     shares.clear()  # The shards need the room.
     layout = Layout(
-        sorted({name for batch in reached.values() for name in batch.scenarios}),
-        sorted({name for batch in reached.values() for name in batch.card_types}),
+        sorted({name for batch in reached for name in batch.scenarios}),
+        sorted({name for batch in reached for name in batch.card_types}),
         features,
     )
+    shards = shards or 1
     with atomic.scratch(out) as scratch:
-        history = _keyed_history(context, past | reached, arrivals, features.owners, scratch)
-        day = ShardedDay(out.resolve(), scratch, history, layout, SHARES, shards or 1)
-        for step in (day.count_others, day.count_users):
-            _run_each(scale.beam, step, day.shards)
-    return day.shards
+        # Later days read the keyed files in `out`, which must hold every row.
+        write_keyed(arrived.drop(FAULT), out, features.owners)
+        folders = {out: withheld}
+        if arrived.select(is_among(late).any()).item():
+            folders = {scratch / "trusted": withheld}
+            _write_pass(without(arrived, late), scratch / "trusted", features)
+        if own_days:
+            folders[scratch / "withheld"] = frozenset(still_out)
+            only_held = arrived.with_columns(pl.when(is_among(late)).then(SHARE).alias(SHARE))
+            _write_pass(without(only_held, still_out), scratch / "withheld", features)
+        del arrived
+        history = _keyed_history(context, batches, arrivals, features.owners, scratch)
+        for number, (folder, left_out) in enumerate(folders.items()):
+            counted = {
+                key: [without(t, left_out) for t in tables] for key, tables in history.items()
+            }
+            day = ShardedDay(folder.resolve(), scratch, counted, layout, SHARES, shards)
+            for step in (day.count_others, day.count_users):
+                _run_each(scale.beam, step, shards)
+            for share, shard in product(SHARES, range(shards)):
+                made = shard_file(folder, share, shard)
+                made.rename(shard_file(out, share, number * shards + shard))
+    return shards * len(folders)
 
 
-def _count_whole(
-    out: Path, everything: pl.DataFrame, shares: dict[Share, pl.DataFrame], features: Features
-) -> None:
-    """The shares are the last rows of `everything`."""
-    counter = EventCounter(everything.drop(_UNUSED), layout_of(everything, features))
-    start = everything.height - sum(part.height for part in shares.values())
-    for share, part in shares.items():
-        write_result(counter.features(start, start + part.height), out / f"{share}.parquet")
-        start += part.height
+def _counted(
+    events: pl.DataFrame, sizes: dict[Share, int], layout: Layout
+) -> dict[Share, Iterator[pl.DataFrame]]:
+    """The shares are the last rows of `events`."""
+    counter = EventCounter(events.drop(FAULT), layout)
+
+    def blocks(start: int, size: int) -> Iterator[pl.DataFrame]:
+        yield from counter.features(start, start + size)
+
+    starts = accumulate(sizes.values(), initial=events.height - sum(sizes.values()))
+    return {share: blocks(next(starts), size) for share, size in sizes.items()}
+
+
+def _write_pass(rows: pl.DataFrame, folder: Path, features: Features) -> None:
+    folder.mkdir()
+    write_keyed(rows.drop(FAULT), folder, features.owners)
 
 
 def _keyed_history(
@@ -88,7 +138,7 @@ def _keyed_history(
             folder = counted.path
         else:
             (folder := scratch / str(arrival)).mkdir()
-            write_keyed(readable(batches[arrival].scan().drop(_UNUSED).collect()), folder, owners)
+            write_keyed(readable(batches[arrival].scan().drop(FAULT).collect()), folder, owners)
         for key, tables in history.items():
             tables.append(as_it_stands(scan_file(keyed_file(folder, key)), arrival, batches))
     return history

@@ -5,36 +5,36 @@ from collections.abc import Iterable, Mapping
 
 import polars as pl
 
-from trinity_tf.components.artifacts import Events, Validation
+from trinity_tf.components.artifacts import Events
 from trinity_tf.components.base import Context
 from trinity_tf.features.measures import HISTORY_NS
 from trinity_tf.logs.repeats import with_outcomes
+from trinity_tf.runs.events import without
 from trinity_tf.runs.folder import RunFolder
 from trinity_tf.runs.inbox import DAY, EVENT_SCHEMA
+from trinity_tf.runs.records import ScenarioDay
 
 COUNTED = set(EVENT_SCHEMA) - {"request_id"}
 
 _DAY_NS = 86_400 * 10**9
 
 
-def adoptions(context: Context) -> list[list[dt.date]]:
-    """For each lasting change so far, the blocked days that it released."""
-    blocked = {record.day for record in context.history if record.outcome == "blocked"}
-    past = context.past(Validation)
-    return [v.adopted for day, v in past.items() if v.adopted and day not in blocked]
-
-
 def trusted_days(context: Context) -> list[dt.date]:
-    """The earlier days whose labels may be trained on."""
-    released = {day for days in adoptions(context) for day in days}
-    released |= {record.day for record in context.history if record.accepted}
-    return [r.day for r in context.history if r.outcome != "blocked" or r.day in released]
+    """The earlier days with labels that may be trained on."""
+    withheld = context.withheld
+    return [
+        record.day
+        for record in context.history
+        if ScenarioDay(record.day) not in withheld
+        and not (record.withheld and {*record.withheld} >= {*record.scenarios})
+    ]
 
 
-def normal_days(context: Context) -> list[dt.date]:
-    """The trusted days since the last lasting change."""
-    since = max((days[0] for days in adoptions(context)), default=dt.date.min)
-    return [day for day in trusted_days(context) if day >= since]
+def replaced_since(arrival: dt.date, batches: Mapping[dt.date, Events]) -> list[ScenarioDay]:
+    """What later days have corrected, of the rows that arrived with a day."""
+    days = batches[arrival].days
+    later = (batch for day, batch in batches.items() if day > arrival)
+    return [one for batch in later for one in batch.replaced if one.day in days]
 
 
 def all_events(folder: RunFolder) -> dict[dt.date, Events]:
@@ -77,9 +77,8 @@ def as_it_stands(
     rows: pl.LazyFrame, arrival: dt.date, batches: Mapping[dt.date, Events]
 ) -> pl.LazyFrame:
     """The `rows` that arrived with a day, after later days' corrections and outcomes."""
+    rows = without(rows, replaced_since(arrival, batches))
     for later, batch in batches.items():
-        if later > arrival and batch.repaired:
-            rows = rows.filter(~pl.col(DAY).is_in(batch.repaired))
         if later > arrival and arrival in batch.amended:
             rows = with_outcomes(rows, batch.outcomes())
     return rows

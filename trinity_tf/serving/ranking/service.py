@@ -23,6 +23,7 @@ from trinity_tf.serving.state.catalog import NO_ATTRIBUTES, ItemDetails
 from trinity_tf.serving.state.index import UNKNOWN, Index, Needs, RequestCounts
 from trinity_tf.serving.state.replica import State
 from trinity_tf.serving.state.stores import Store
+from trinity_tf.serving.state.withholding import Withholding
 
 MAX_AUDIENCE_POOL = 50_000  # The most recently active users are searched.
 
@@ -55,9 +56,15 @@ class Audience:
 
 
 class RankingService:
-    def __init__(self, store: Store, scorer: Scorer, config: ExplorationConfig) -> None:
+    def __init__(
+        self,
+        store: Store,
+        scorer: Scorer,
+        config: ExplorationConfig,
+        withholding: Withholding | None = None,
+    ) -> None:
         self.scorer, self.config = scorer, config
-        self.state = State(store, _needs(describe(scorer)))
+        self.state = State(store, _needs(describe(scorer)), withholding)
         self.priors: dict[str, Prior | None] = {}
         self.offered: Counter[str] = Counter()  # Candidates in exploration, by scenario,
         self.dropped: Counter[str] = Counter()  # and those filtered out.

@@ -15,6 +15,7 @@ from trinity_tf.serving.ranking.service import RankingService
 from trinity_tf.serving.ranking.snapshot import take_snapshot
 from trinity_tf.serving.state.event_log import seed_batches, write_log
 from trinity_tf.serving.state.stores import open_store
+from trinity_tf.serving.state.withholding import Withholding
 
 _TICK_S = 1.0
 _PRIOR_S = 60
@@ -32,7 +33,7 @@ def open_service(
     """The store closes with `stack`."""
     store = open_store(state or folder.online_state)
     stack.callback(store.close)
-    service = RankingService(store, scorer, config.exploration)
+    service = RankingService(store, scorer, config.exploration, Withholding.of(folder))
     if seed:
         service.state.seed(partial(seed_batches, folder))
     service.fit_priors()
@@ -58,6 +59,14 @@ def start_upkeep(
 ) -> None:
     """Until `stack` closes, calls `report` each second with what is wrong, or with None."""
     stopped, seeded_days = threading.Event(), 0
+    followed: object = None
+
+    def follow_the_days() -> None:
+        nonlocal followed
+        if (stamp := folder.days_stamp()) != followed:
+            if service.state.withhold(Withholding.of(folder)):
+                service.fit_priors()
+            followed = stamp
 
     def write_snapshot() -> None:
         with suppress(OSError):  # A report must not take the service down.
@@ -78,6 +87,7 @@ def start_upkeep(
         while not stopped.wait(_TICK_S):
             try:
                 service.follow_the_model()
+                follow_the_days()
                 for period, chore in chores.items():
                     if time.monotonic() >= due[period]:
                         due[period] = time.monotonic() + period

@@ -15,6 +15,7 @@ from trinity_tf.features.measures import entries
 from trinity_tf.schema.features import TENSOR, Count, Features
 from trinity_tf.serving.state.batches import EventBatch, Impression, Outcome
 from trinity_tf.serving.state.catalog import Described, Entity, ItemDetails, Profiles
+from trinity_tf.serving.state.left_out import NOTHING, LeftOut
 from trinity_tf.serving.state.rows import Rows
 
 UNKNOWN = Entity(NO_KEY)
@@ -52,8 +53,8 @@ class RequestCounts(NamedTuple):
 class Index:
     """Applying the same batches in the same order gives the same index. Not thread-safe."""
 
-    def __init__(self, needs: Needs) -> None:
-        self.needs, self.newest = needs, 0
+    def __init__(self, needs: Needs, left_out: LeftOut = NOTHING) -> None:
+        self.needs, self.left_out, self.newest = needs, left_out, 0
         self.users: dict[str, Entity] = {}
         self.items: dict[str, Entity] = {}
         self.scenarios: dict[str, int] = {}
@@ -63,7 +64,7 @@ class Index:
         self._rows = Rows()
         self._profiles = Profiles(needs.item_attributes, features.attributes)
         self._early: dict[str, list[Outcome]] = {}
-        self._anonymous: dict[tuple[int, int, int, int], list[int]] = {}
+        self._anonymous: dict[tuple[int, int, int, str], list[int]] = {}
         self._counts = {c: LiveCount(features, c) for c in features.counts if len(c.key) == 1}
         self._exposure = LiveCount(features, _EXPOSURE)
         self._pairs = _Pairs(features, self._counts[TENSOR], self._profiles)
@@ -82,7 +83,9 @@ class Index:
     def apply(self, batch: EventBatch) -> None:
         """Call `flush` before the next query."""
         for impression in batch.impressions:
-            if impression.event_id not in self.rows:
+            if self.left_out.has(impression.scenario, impression.time):
+                self._meet(impression)
+            elif impression.event_id not in self.rows:
                 row = self.rows[impression.event_id] = self._view(impression)
                 for outcome in self._early.pop(impression.event_id, ()):
                     self._rows.follow(row, outcome)
@@ -91,6 +94,12 @@ class Index:
                 self._rows.follow(self.rows[outcome.event_id], outcome)
             else:
                 self._early.setdefault(outcome.event_id, []).append(outcome)
+
+    def apply_corrections(self, batch: EventBatch) -> None:
+        """Counts events in place of some that are left out. Their ids mean nothing to the store."""
+        rows = {event.event_id: self._add(event, *self._meet(event)) for event in batch.impressions}
+        for outcome in batch.outcomes:
+            self._rows.follow(rows[outcome.event_id], outcome)
 
     def flush(self) -> None:
         if not self._rows.waiting:
@@ -168,30 +177,34 @@ class Index:
         return np.where(trait > 0, trait, NO_KEY)
 
     def _view(self, event: Impression) -> int:
-        """Learns of the impression's user and item, and returns its row."""
-        user = _entity(self.users, event.user_id) if event.user_id else Entity(NO_KEY)  # A guest.
-        item = _entity(self.items, event.item_id)
-        scenario = self.scenarios.setdefault(event.scenario, len(self.scenarios))
-        time = event.time
-        identity, is_anonymous = (
-            (time, user.key, item.key, scenario),
-            event.event_id[0] == ANONYMOUS,
-        )
+        """Counts the impression, and returns its row."""
+        user, item, profile = self._meet(event)
+        identity = event.time, user, item, event.scenario
+        is_anonymous = event.event_id[0] == ANONYMOUS
         if not is_anonymous and self._anonymous.get(identity):
             return self._anonymous[identity].pop(0)  # Recorded, and in the seed too.
-
-        label = self.labels.setdefault((event.scenario, event.card_type), len(self.labels))
-        profile = self._profiles.number(event.item_id, event.card_type, event.item_attributes)
-        row = self._rows.add(time, user.key, item.key, profile, scenario, label)
+        row = self._add(event, user, item, profile)
         if is_anonymous:
             self._anonymous.setdefault(identity, []).append(row)
+        return row
+
+    def _meet(self, event: Impression) -> tuple[int, int, int]:
+        """Learns of the impression's user and item. Returns their keys, and the item's profile."""
+        user = _entity(self.users, event.user_id) if event.user_id else Entity(NO_KEY)  # A guest.
+        item, time = _entity(self.items, event.item_id), event.time
+        profile = self._profiles.number(event.item_id, event.card_type, event.item_attributes)
         if time >= user.seen:
             user.seen, user.attributes = time, event.user_attributes
         if time >= item.seen:
             item.seen, item.profile = time, profile
             item.card_type, item.attributes = event.card_type, event.item_attributes
         self.newest = max(self.newest, time)
-        return row
+        return user.key, item.key, profile
+
+    def _add(self, event: Impression, user: int, item: int, profile: int) -> int:
+        scenario = self.scenarios.setdefault(event.scenario, len(self.scenarios))
+        label = self.labels.setdefault((event.scenario, event.card_type), len(self.labels))
+        return self._rows.add(event.time, user, item, profile, scenario, label)
 
     def _name_cells(self) -> None:
         user = [name for live in self._sides["user"] for name in live.slots.names]

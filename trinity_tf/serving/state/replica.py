@@ -10,6 +10,7 @@ from trinity_tf.features.measures import HISTORY_NS
 from trinity_tf.serving.state.batches import EventBatch
 from trinity_tf.serving.state.index import Index, Needs
 from trinity_tf.serving.state.stores import BEGINNING, Entry, Position, Store, entries
+from trinity_tf.serving.state.withholding import Withholding
 
 # How far `as_of` may lie before the newest event with every window still whole.
 SLACK_NS = 2 * 86_400 * 10**9
@@ -21,11 +22,19 @@ _REBUILD_SHARE = 0.25
 class State:
     """Every read first catches up with the store, so it sees what any replica acknowledged."""
 
-    def __init__(self, store: Store, needs: Needs) -> None:
+    def __init__(self, store: Store, needs: Needs, withholding: Withholding | None = None) -> None:
         self.store, self._lock = store, threading.Lock()
         self._failure: tuple[float, UnavailableError] | None = None
         self._index, self._position, self._expired_rows = Index(needs), BEGINNING, 0
+        self.withholding = withholding or Withholding()
         self.rebuild(needs)
+
+    def withhold(self, withholding: Withholding) -> bool:
+        """Rebuilds the index if other events are to count, and says whether it did."""
+        if withholding == self.withholding:
+            return False
+        self.rebuild(self._index.needs, withholding)
+        return True
 
     def seed(self, batches_after: Callable[[int], Iterable[EventBatch]]) -> None:
         """Adds only what is later than the newest event, so nothing recorded comes in twice."""
@@ -53,13 +62,18 @@ class State:
             self._position = _apply(self._index, self._position, fresh)
             yield self._index
 
-    def rebuild(self, needs: Needs) -> None:
+    def rebuild(self, needs: Needs, withholding: Withholding | None = None) -> None:
         """Reads the whole store into a new index, while the old one keeps answering."""
-        index = Index(needs)
+        withholding = withholding or self.withholding
+        index = Index(needs, withholding.left_out())
         position = _apply(index, BEGINNING, entries(self.store))
+        for batch in withholding.corrections():
+            index.apply_corrections(batch)
+            index.flush()
         with self._lock:  # It must not be behind the old one, or a reader would skip the gap.
             position = _apply(index, position, entries(self.store, position))
             self._index, self._position, self._expired_rows = index, position, 0
+            self.withholding = withholding
 
     def batches(self) -> Iterator[EventBatch]:
         return (EventBatch.decode(entry.data) for entry in entries(self.store))
