@@ -1,156 +1,172 @@
-"""Faults injected into real and simulated days, under no gate, the paper's rule and ours.
+"""Faults injected into real and simulated days: what is missed, and what is wrongly withheld.
 
     python -m benchmarks.gate --kuairand FOLDER
 
-Each gate first runs the clean log. Each fault then branches from that run's state before a day, so
-the faulty days are independent trials. With no gate, every finite candidate is promoted; that row
-is counted from the candidates of the paper's rule.
+Each log first runs clean. Each fault then branches from that run's state before a day, so the
+faulty days are independent trials. Ours stop after validation. Those of the paper's rule must
+train, as it has no checks of the labels; it also replays no earlier rows. With no gate, every
+finite candidate of those trials would be promoted.
+
+`--develop` uses other seeds and KuaiRand's earlier days, and leaves the unforeseen faults out.
 """
 
 import argparse
 import datetime as dt
-import os
-import shutil
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from benchmarks.common import Log, in_parallel, real_log, simulated_log
+from benchmarks.gate_branch import Tally, branch, changed, run_days
+from benchmarks.gate_cases import run_cases
 from benchmarks.printing import WORK, print_table
+from benchmarks.unforeseen_faults import UNFORESEEN
 from trinity_tf import Config, atomic
-from trinity_tf.evaluation import metrics
-from trinity_tf.simulation.faults import FAULTS
+from trinity_tf.runs.folder import RunFolder
+from trinity_tf.simulation.faults import FAULTS, Fault, on_scenario
 
-MODES = {"off": "no gate", "paper": "the paper's rule", "default": "ours"}
-DIVERGED = "diverged training"
-SHIFTS = (0.6, 1.6)
+GATES = ("no gate", "the paper's rule", "ours")
+DIVERGED, CLEAN = "diverged training", "clean"
+COMPARED = ("shuffled labels", "half the clicks lost", "bot clicks", "duplicated day")
 
-_WARM_UP_DAYS = 4
-_TRIAL_DAYS = 7
-_SHIFT_DAYS = 4
+_TRIAL_DAYS = 4  # The last ones. Each fault is tried on two, and the paper's rule on one.
 _DIVERGING = {"learning_rate": 0.5}
+_DEVELOPMENT_SEED = 100
 
 
-class Trial:
-    """One log under one gate."""
+@dataclass
+class Results:
+    tallies: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    days: Counter[tuple[str, str]] = field(default_factory=Counter)  # By gate and fault,
+    promoted: Counter[tuple[str, str]] = field(default_factory=Counter)  # and those learned from.
+    aucs: dict[tuple[str, str], float] = field(default_factory=dict)  # By log and gate.
 
-    def __init__(self, log: Log, mode: str) -> None:
-        self.log, self.mode, self.folder = log, mode, WORK / f"gate-{log.name}-{mode}"
-        self.counts: Counter[tuple[str, str, str]] = Counter()
-        self.adoptions: list[int | None] = []
-        self.rng = np.random.default_rng(0)
+    def count(self, gate: str, kind: str, promoted: bool) -> None:
+        self.days[gate, kind] += 1
+        self.promoted[gate, kind] += promoted
 
-    def run(self) -> "Trial":
-        atomic.remove(self.folder)
-        days = list(self.log.days)
-        trial_days = days[_WARM_UP_DAYS:][-_TRIAL_DAYS:]
-        for day in days:
-            if day in trial_days and self.mode != "off":
-                self._inject(day)
-            if day == days[-_SHIFT_DAYS] and self.mode == "default":
-                self.adoptions = [self._shift(days[-_SHIFT_DAYS:], factor) for factor in SHIFTS]
-            record = self._run("clean", {day: self.log.days[day]})[0]
-            if day in trial_days:
-                self._count(self.mode, "clean", record.outcome == "promoted")
-        return self.finished(trial_days[0])
 
-    def finished(self, first: dt.date) -> "Trial":
-        """Scores the clean run, and lets go of the log."""
-        from trinity_tf.pipeline.replay import score_days
-        from trinity_tf.runs.folder import RunFolder
-        from trinity_tf.runs.inbox import DAY
+def run_ours(log: Log, faults: dict[str, Fault]) -> Results:
+    """A fault strikes the whole log on one day, and a single scenario two days later."""
+    results, root, config = Results(), _new_root(log, "ours"), Config(log=log.config.log)
+    rng, trial_days = np.random.default_rng(0), list(log.days)[-_TRIAL_DAYS:]
+    for day, rows in log.days.items():
+        for number, (name, fault) in enumerate(faults.items()):
+            if day == trial_days[number % 2]:
+                faulty = fault(rows, rng)
+            elif day == trial_days[number % 2 + 2]:
+                faulty = on_scenario(fault, _one_of_the_scenarios(rows, rng))(rows, rng)
+            else:
+                continue
+            run_days(copy := branch(root), {day: faulty}, config, train=False)
+            tally = Tally.of(copy, {day: faulty}, changed(day, rows, faulty))
+            results.tallies[name] += tally
+            if day in trial_days[:2]:
+                results.count("ours", name, tally.missed > 0)
+        if day == trial_days[0]:
+            diverging = Config(log=log.config.log, training=_DIVERGING)
+            (record,) = run_days(branch(root), {day: rows}, diverging)
+            results.count("ours", DIVERGED, record.outcome == "promoted")
+        (record,) = run_days(root, {day: rows}, config)
+        if day in trial_days:
+            results.count("ours", CLEAN, record.outcome == "promoted")
+    results.tallies[CLEAN] = Tally.of(root, log.days, ())
+    results.aucs[log.name, "ours"] = _next_day_auc(root, trial_days)
+    return results
 
-        events = pl.concat(
-            rows.with_columns(pl.lit(d).alias(DAY)) for d, rows in self.log.days.items()
-        )
-        rows = score_days(RunFolder(self.folder / "clean"), events, first)
-        self.auc = np.mean(
-            [
-                metrics.auc(metrics.Scored.of(r["click"], r["p_click"], r["user_id"])).value
-                for r in rows.partition_by(DAY)
-            ]
-        )
-        self.name, self.log = self.log.name, None
-        return self
 
-    def _inject(self, day: dt.date) -> None:
-        rows = self.log.days[day]
-        trials = {name: (fault(rows, self.rng), {}) for name, fault in FAULTS.items()}
-        for name, (faulty, training) in (trials | {DIVERGED: (rows, _DIVERGING)}).items():
-            (record,) = self._run(self._branch(), {day: faulty}, training)
-            self._count(self.mode, name, record.outcome == "promoted")
-            if self.mode == "paper":
-                self._count("off", name, record.outcome == "promoted" or "lost:" in record.reason)
-            elif record.outcome == "promoted":
-                print(f"Let through on {self.log.name} {day}: {name}", flush=True)
+def run_papers(log: Log) -> Results:
+    results, root = Results(), _new_root(log, "paper")
+    rng, trial_days = np.random.default_rng(0), list(log.days)[-_TRIAL_DAYS:]
 
-    def _shift(self, days: list[dt.date], factor: float) -> int | None:
-        """On which day of a lasting change in every click rate a model is first promoted."""
-        shifted, rng = {}, np.random.default_rng(1)
-        for day in days:
-            rows, draw = self.log.days[day], pl.lit(rng.random(self.log.days[day].height))
-            click, rate = pl.col("click"), pl.col("click").mean().over("scenario")
-            gained = draw < (factor - 1) * rate / (1 - rate)
-            changed = (click == 1) & (draw < factor) | gained
-            shifted[day] = rows.with_columns(click=changed.cast(pl.Int8))
-        outcomes = [record.outcome for record in self._run(self._branch(), shifted)]
-        return outcomes.index("promoted") + 1 if "promoted" in outcomes else None
+    def run(
+        at: Path, day: dt.date, rows: pl.DataFrame, kind: str | None, **training: float
+    ) -> None:
+        settings = {"gate": {"mode": "paper"}, "training": {"replay_rows": 0, **training}}
+        (record,) = run_days(at, {day: rows}, Config(log=log.config.log, **settings))
+        if kind:
+            is_promoted = record.outcome == "promoted"
+            results.count("the paper's rule", kind, is_promoted)
+            results.count("no gate", kind, is_promoted or "lost:" in record.reason)
 
-    def _branch(self) -> str:
-        """Files in a run folder are replaced and never edited, so hard links make a safe copy."""
-        atomic.remove(self.folder / "branch")
-        skipped = shutil.ignore_patterns(".lock", "inbox")
-        shutil.copytree(
-            self.folder / "clean", self.folder / "branch", ignore=skipped, copy_function=os.link
-        )
-        return "branch"
+    for day, rows in log.days.items():
+        for name, fault in FAULTS.items():
+            if name in COMPARED and day == trial_days[list(FAULTS).index(name) % 2]:
+                run(branch(root), day, fault(rows, rng), name)
+        if day == trial_days[0]:
+            run(branch(root), day, rows, DIVERGED, **_DIVERGING)
+        run(root, day, rows, CLEAN if day in trial_days else None)
+    results.aucs[log.name, "the paper's rule"] = _next_day_auc(root, trial_days)
+    return results
 
-    def _run(
-        self, root: str, days: dict[dt.date, pl.DataFrame], training: dict | None = None
-    ) -> list:
-        from trinity_tf.pipeline.replay import lean_pipeline
 
-        atomic.remove(self.folder / "log")
-        data = Log("", days, self.log.config, min(days)).write(self.folder / "log")
-        if self.mode == "paper":  # Algorithm 1 replays no earlier rows.
-            training = (training or {}) | {"replay_rows": 0}
-        config = Config(log=self.log.config.log, gate={"mode": self.mode}, training=training or {})
-        return lean_pipeline(data, self.folder / root, config).run()
+def _new_root(log: Log, gate: str) -> Path:
+    folder = WORK / f"gate-{log.name}-{gate}"
+    atomic.remove(folder)
+    return folder / "clean"
 
-    def _count(self, mode: str, kind: str, promoted: bool) -> None:
-        self.counts.update({(mode, kind, "days"): 1, (mode, kind, "promoted"): int(promoted)})
+
+def _one_of_the_scenarios(rows: pl.DataFrame, rng: np.random.Generator) -> str:
+    sizes = rows["scenario"].value_counts().filter(pl.col("count") >= 0.03 * rows.height)
+    return str(rng.choice(sorted(sizes["scenario"])))
+
+
+def _next_day_auc(root: Path, days: list[dt.date]) -> float:
+    """The serving model's, by scenario, weighted by rows."""
+    records = (record for record in RunFolder(root).days() if record.day in days)
+    known = [s for record in records for s in record.scenarios.values() if s.auc is not None]
+    return float(np.average([s.auc for s in known], weights=[s.rows for s in known]))
+
+
+def _call(job: Callable[[], object]) -> object:
+    return job()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kuairand", type=Path, metavar="FOLDER")
     parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--develop", action="store_true")
     arguments = parser.parse_args()
+    first_seed = _DEVELOPMENT_SEED if arguments.develop else 0
     logs = [real_log(arguments.kuairand)] if arguments.kuairand else []
-    small = {"rows": 120_000, "days": 11, "volatile_days": ()}
-    logs += [simulated_log("demo", seed, **small) for seed in range(arguments.seeds)]
-    jobs = [(Trial(log, mode),) for mode in ("paper", "default", "off") for log in logs]
-    report(in_parallel(Trial.run, jobs))
+    if arguments.develop:
+        logs = [replace(g, days={d: r for d, r in g.days.items() if d < g.test_from}) for g in logs]
+    small = {"rows": 90_000, "days": 8, "launch_day": 1, "volatile_days": ()}
+    logs += [simulated_log("demo", first_seed + n, **small) for n in range(arguments.seeds)]
+    faults = FAULTS if arguments.develop else FAULTS | UNFORESEEN
+    jobs = [partial(run_cases, first_seed), *(partial(run_ours, log, faults) for log in logs)]
+    jobs += [] if arguments.develop else [partial(run_papers, log) for log in logs]
+    cases, *results = in_parallel(_call, [(job,) for job in jobs])
+    report(results, cases)
 
 
-def report(trials: list[Trial]) -> None:
-    counts = sum((trial.counts for trial in trials), Counter())
-    rows = (
-        [kind, *(f"{counts[m, kind, 'promoted']} of {counts[m, kind, 'days']}" for m in MODES)]
-        for kind in (*FAULTS, DIVERGED, "clean")
-    )
-    print_table("Days promoted", ["Day", *MODES.values()], rows)
-    by_log = {one.name: {t.mode: t for t in trials if t.name == one.name} for one in trials}
-    rows = ([name, *(f"{by_mode[m].auc:.4f}" for m in MODES)] for name, by_mode in by_log.items())
-    print_table("Mean next-day AUC on the clean logs", ["Log", *MODES.values()], rows)
-    rows = ([name, *by_mode["default"].adoptions] for name, by_mode in by_log.items())
-    print_table(
-        "The day of a lasting shift on which ours promotes again",
-        ["Log", *(f"rate × {f}" for f in SHIFTS)],
-        rows,
-    )
+def report(results: list[Results], cases: dict[str, Tally]) -> None:
+    def total(names: Iterable[str]) -> Tally:
+        return sum((one.tallies[name] for name in names for one in results), Tally())
+
+    for title, names in ("Faults with a rule", FAULTS), ("Unforeseen faults", UNFORESEEN):
+        if total(names).corrupt:
+            rows = [[name, *total([name]).cells()] for name in names]
+            print_table(title, ["Fault", *Tally.HEADER], [*rows, ["all", *total(names).cells()]])
+    tallies = {"the clean logs": total([CLEAN]), **cases}
+    rows = [[name, *tally.cells()] for name, tally in tallies.items()]
+    print_table("What stays withheld", ["Case", *Tally.HEADER], rows)
+
+    days = sum((one.days for one in results), Counter())
+    promoted = sum((one.promoted for one in results), Counter())
+    rows = [
+        [kind, *(f"{promoted[gate, kind]} of {days[gate, kind]}" for gate in GATES)]
+        for kind in (*COMPARED, DIVERGED, CLEAN)
+    ]
+    print_table("Days promoted; for ours, with any corrupt scenario let in", ["Day", *GATES], rows)
+    rows = [[*key, f"{auc:.4f}"] for one in results for key, auc in one.aucs.items()]
+    print_table("Next-day AUC by scenario on the clean logs", ["Log", "Gate", "AUC"], sorted(rows))
 
 
 if __name__ == "__main__":

@@ -93,16 +93,6 @@ def test_an_attribute_that_gives_the_label_away_is_left_out(tmp_path, column, le
     assert any(f"{name} gives the label away" in note for note in record.notes) == leaks
 
 
-def test_a_blocked_days_events_still_count(tmp_path):
-    write_days(tmp_path / "log", 2)
-    write_day(tmp_path / "log", 0, make_day(0).drop("click"))
-    pipeline = untrained(tmp_path)
-    assert outcomes(pipeline.run()) == ["blocked", "promoted"]
-    first = artifact(pipeline, Examples, 1).scan().sort("timestamp").collect().row(0, named=True)
-    assert first["item_7d_all_view"] == make_day(0).filter(item_id=first["item_id"]).height > 0
-    assert first["item_7d_all_click"] == 0
-
-
 @pytest.mark.parametrize(
     "change", [lambda d: faults.lose_half_the_clicks(d, RNG), lambda d: d.drop("user_age")]
 )
@@ -113,7 +103,7 @@ def test_three_agreeing_days_become_the_new_normal(tmp_path, change):
     pipeline = untrained(tmp_path)
     assert outcomes(pipeline.run())[2:] == ["blocked", "blocked", "promoted", "promoted"]
     split = artifact(pipeline, Split, 4)
-    assert split.normal_since == date(2)
+    assert split.changed == {"home": date(2)}
     assert [part.day for part in split.judged] == [date(2), date(3), date(4)]
 
 

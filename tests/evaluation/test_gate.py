@@ -6,7 +6,7 @@ from scipy.special import expit
 
 from trinity_tf.evaluation import gate
 from trinity_tf.evaluation.labels import SliceSummary, click_floods, ranking_collapses, rate_jumps
-from trinity_tf.evaluation.metrics import Scored
+from trinity_tf.evaluation.metrics import Scored, slate_auc
 
 ROWS = 20_000
 SMALL, TINY = np.arange(ROWS) < 3000, np.arange(ROWS) >= ROWS - 8
@@ -89,6 +89,39 @@ def test_a_decline_shows_against_the_older_model():
     worse = world.model(noise=0.4)
     assert world.judge(worse, deployed=worse).promote
     assert "for older" in world.judge(worse, deployed=worse, older=world.model(noise=0)).reason
+
+
+@pytest.mark.parametrize(("bias", "promoted"), [(2.0, True), (0.1, False)])
+def test_a_far_worse_model_is_not_kept_over_one_slice(bias, promoted):
+    world = World()
+    decision = world.judge(world.model(shift=0.55 * SMALL), v1=world.model(shift=bias * ~SMALL))
+    assert decision.promote == promoted
+    lost = {(c.metric, c.scenario, c.status) for c in decision.checks if c.status[0] in "fo"}
+    assert lost == {("COPC", "small", "outweighed" if promoted else "fail")}
+
+
+def test_a_worse_order_within_requests_is_not_hidden_by_telling_users_apart():
+    rng, slates = np.random.default_rng(0), np.arange(ROWS) // 5
+    user, item = rng.normal(0, 2, ROWS // 5)[slates], rng.normal(0, 0.5, ROWS)
+    label = np.float64(rng.random(ROWS) < expit(user + item))
+    rows, deployed = Scored(label, expit(user), slates, ROWS // 5), {"v1": expit(item)}
+    assert gate.judge(rows, deployed, {}).promote
+    assert failures(gate.judge(rows, deployed, {}, slates=slates)) == {
+        ("AUC within a request", None)
+    }
+
+
+def test_copc_is_judged_without_calibration_within_the_day():
+    world = World()
+    references = {"v1": world.rows.p}
+    steady = gate.Steady(world.model(shift=0.9 * SMALL), references, np.ones(ROWS, bool))
+    assert failures(gate.judge(world.rows, references, SCENARIOS, steady)) == {("COPC", "small")}
+
+
+def test_slate_auc_is_the_mean_over_requests_with_both_classes():
+    label, p = np.float64([1, 0, 0, 1, 0, 1, 1]), np.float64([5, 4, 6, 2, 1, 9, 8])
+    slates = np.array([0, 0, 0, 1, 1, 2, 2])
+    assert slate_auc(Scored(label, p, slates, 3), slates).value == 0.75
 
 
 def test_the_first_model_must_beat_the_base_rates():

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from trinity_tf.cli.text import day_line, printable
 from trinity_tf.pipeline.daily import Listener
-from trinity_tf.runs.records import DayRecord
+from trinity_tf.runs.records import WARNING, DayRecord
 
 _COLOURS = {"promoted": "green", "rejected": "yellow", "blocked": "red", "skipped": "dim"}
 
@@ -26,7 +26,9 @@ class ConsoleListener(Listener):
         self._progress.update(self._task, description=printable(what))
 
     def noted(self, message: str) -> None:
-        self._progress.console.print(Text(printable(message)), soft_wrap=True)
+        line = Text(printable(message))
+        line.highlight_regex(rf"^ *{WARNING}", "bold yellow")
+        self._progress.console.print(line, soft_wrap=True)
 
     def finished(self, record: DayRecord) -> None:
         line = Text(printable(day_line(record)))

@@ -28,4 +28,7 @@ def day_line(record: "DayRecord") -> str:
         if s.copc is not None
     ]
     head = f"{record.day} {record.rows:>9,} rows  {outcome:<12}"
-    return " | ".join([head, *scenarios[:_SHOWN_SCENARIOS], record.reason])
+    standing = [f"since released: {', '.join(record.released)}"] if record.released else []
+    if record.withheld and (record.released or record.outcome != "blocked"):
+        standing.insert(0, f"withheld: {', '.join(record.withheld)}")
+    return " | ".join([head, *scenarios[:_SHOWN_SCENARIOS], *standing, record.reason])

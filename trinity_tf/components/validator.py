@@ -98,7 +98,7 @@ class ExampleValidator(Component):
             notes += ruling.notes
             for name, days in ruling.new_normal.items():
                 new_normal.setdefault(name, []).append(days)
-        # Clicks that came with a withheld scenario-day cannot clear the earlier one that they amend.
+        # Clicks that came with a withheld scenario-day cannot clear an earlier one.
         let_in -= {
             one
             for one in let_in - corrected

@@ -208,6 +208,8 @@ def odd_hours(today: Summary, earlier: Sequence[Summary]) -> dict[str, OddHours]
         visits, clicks = _inside_and_outside([now])
         rates = clicks / np.maximum(visits, 1)
         overall = clicks[:, 0].sum() / visits[:, 0].sum()
+        if not 0 < overall < 1:
+            continue
         surprise = 2 * (visits * (rel_entr(rates, overall) + rel_entr(1 - rates, 1 - overall))).sum(
             0
         )

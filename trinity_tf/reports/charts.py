@@ -16,7 +16,12 @@ from matplotlib.figure import Figure
 from trinity_tf.runs.records import DayRecord, Release
 
 _COLOURS = ["#2563eb", "#d97706", "#059669", "#9333ea", "#db2777", "#475569"]
-_OUTCOMES = {"blocked": "#fecaca", "rejected": "#fde68a", "skipped": "#e2e8f0"}
+_OUTCOMES = {
+    "blocked": "#fecaca",
+    "rejected": "#fde68a",
+    "skipped": "#e2e8f0",
+    "part withheld": "#fee9e9",
+}
 _STYLE: Any = {
     "svg.fonttype": "none",  # Text stays text, which the SVG writer escapes.
     "svg.hashsalt": "trinity",
@@ -55,9 +60,12 @@ def history_chart(days: Sequence[DayRecord], releases: Sequence[Release]) -> Mar
                 )
             marks: dict[str, Any] = {}
             for day in days:
-                if colour := _OUTCOMES.get(day.outcome):
+                shown = (
+                    "part withheld" if day.withheld and day.outcome == "promoted" else day.outcome
+                )
+                if colour := _OUTCOMES.get(shown):
                     span = x[day.day] - 0.5, x[day.day] + 0.5
-                    marks[day.outcome] = axes.axvspan(*span, color=colour, lw=0, zorder=0)
+                    marks[shown] = axes.axvspan(*span, color=colour, lw=0, zorder=0)
             for release in releases:
                 before = [x[d.day] for d in days if (d.serving_version or 0) < release.version]
                 if release.restored_from and before:

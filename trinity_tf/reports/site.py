@@ -1,5 +1,6 @@
 """The report site of a run folder: an overview, and a page for each day."""
 
+import datetime as dt
 from pathlib import Path
 from typing import TypeVar
 
@@ -25,9 +26,16 @@ def refresh_site(folder: RunFolder, *, rebuild: bool = False) -> Path:
     """Writes the pages that are missing or out of date, or all of them. Returns the overview."""
     days, index = folder.days(), folder.reports / "index.html"
     rebuild = rebuild or not (folder.reports / _EDITION).exists()
+    changed_on: dict[
+        dt.date, list[dt.date]
+    ] = {}  # The days that withheld or released an earlier one.
+    for record in days:
+        for day in {one.day for one in record.kept_out + record.let_in} | {*record.accepted_days}:
+            changed_on.setdefault(day, []).append(record.day)
     for position, record in enumerate(days):
         page = folder.reports / "days" / f"{record.day}.html"
-        if rebuild or _older(page, folder.record_path(record.day)):
+        sources = map(folder.record_path, [record.day, *changed_on.get(record.day, ())])
+        if rebuild or _older(page, *sources):
             _write_day(folder, record, days[:position], page)
     if rebuild or _older(index, folder.reports / "days", folder.models, folder.exploration):
         from trinity_tf.reports.charts import history_chart  # Matplotlib is slow to import.
@@ -78,6 +86,7 @@ def _write_day(folder: RunFolder, record: DayRecord, earlier: list[DayRecord], p
         "day.html",
         page,
         record=record,
+        known={name for day in earlier for name in day.scenarios},
         previous_day=earlier[-1].day if earlier else None,
         compared_with=before.day if before and previous else None,
         monitoring=monitoring,

@@ -15,7 +15,7 @@ from trinity_tf.components.artifacts import Events
 from trinity_tf.components.support.history import all_events, stored_events, within_reach
 from trinity_tf.runs.events import is_among, readable, without
 from trinity_tf.runs.folder import RunFolder
-from trinity_tf.runs.withheld import Withheld
+from trinity_tf.runs.withheld import Withheld, withheld_after
 from trinity_tf.schema.config import Config
 from trinity_tf.serving.state.batches import EventBatch
 from trinity_tf.serving.state.event_log import as_batch
@@ -36,7 +36,9 @@ class Withholding:
 
     @classmethod
     def of(cls, folder: RunFolder) -> Self:
-        withheld, batches = folder.withheld_before(), all_events(folder)
+        records = folder.days()
+        withheld = withheld_after(records)
+        batches = all_events(folder) if any(record.let_in for record in records) else {}
         recent = within_reach(batches, sorted(batches)[-1:])
         corrected = frozenset(one for day in recent for one in batches[day].replaced)
         days = {one.day for one in corrected}
