@@ -26,9 +26,10 @@ from trinity_tf.logs.writer import scan_file, write_result
 from trinity_tf.models.loading import load_ranker
 from trinity_tf.models.ranker import Ranker
 from trinity_tf.pipeline.daily import DailyPipeline, Listener, as_date
-from trinity_tf.runs.events import readable
+from trinity_tf.runs.events import readable, without
 from trinity_tf.runs.folder import RunFolder
 from trinity_tf.runs.inbox import DAY
+from trinity_tf.runs.withheld import withheld_after
 from trinity_tf.schema.config import RUN_MARKER, Config, PushConfig
 from trinity_tf.schema.features import HISTORY, TENSOR
 from trinity_tf.schema.tasks import is_satisfied
@@ -141,23 +142,28 @@ def lean_pipeline(data: str | Path, root: Path, config: Config) -> DailyPipeline
 def score_days(folder: RunFolder, events: pl.DataFrame, first: dt.date) -> pl.DataFrame:
     """Scores `events`, which are in day order, from the day `first` on.
 
-    A day before which nothing was deployed gets each scenario's click rate so far.
+    A day's counts leave out what stood withheld when it began. A day before which nothing was
+    deployed gets each scenario's click rate so far.
     """
     releases, days = folder.releases(), events[DAY].filter(events[DAY] >= first).unique().sort()
     features = load_ranker(folder.root / releases[-1].model).spec.features if releases else None
-    counter = EventCounter(events, layout_of(events, features))
+    layout, records = layout_of(events, features), folder.days()
     user_views = pl.sum_horizontal(
-        TENSOR.cell(HISTORY, (None, card), "view") for card in counter.layout.card_types
+        TENSOR.cell(HISTORY, (None, card), "view") for card in layout.card_types
     )
-    parts = []
+    parts, left_out = [], None
     for day in days:
-        start, stop = (events[DAY].search_sorted(day, side) for side in ("left", "right"))
+        withheld = withheld_after(record for record in records if record.day < day)
+        if withheld != left_out:
+            left_out, counted = withheld, without(events, withheld)
+            counter = EventCounter(counted, layout)
+        start, stop = (counted[DAY].search_sorted(day, side) for side in ("left", "right"))
         deployed = [release for release in releases if release.day < day]
         for block in counter.features(start, stop):
             if deployed:
                 outputs = _outputs(load_ranker(folder.root / deployed[-1].model), block)
             else:
-                outputs = _base_rates(events.head(start), block)
+                outputs = _base_rates(counted.head(start), block)
             kept = (
                 name
                 for name in (_ROW, DAY, FAULT, "timestamp", "user_id", "scenario", "click")

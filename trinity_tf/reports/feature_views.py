@@ -13,6 +13,12 @@ from trinity_tf.schema.columns import is_attribute
 from trinity_tf.schema.features import is_cell
 
 _BARS = 10
+_COUNT_GROUPS = {
+    "item": "Item counts",
+    "pair": "User × item counts",
+    "here": "User counts in the scenario",
+    "scenario": "Scenario counts",
+}
 
 
 @dataclass(frozen=True)
@@ -65,7 +71,7 @@ def _group(dataset: str, name: str) -> str:
         return f"{kind.capitalize()} attributes" if is_attribute(name) else "Log columns"
     if kind[0].isdigit() and name.endswith(("_view", "_click")):
         return f"User counts, {kind}"
-    return {"item": "Item counts", "pair": "User × item counts"}.get(kind, "User recency and dwell")
+    return _COUNT_GROUPS.get(kind, "User recency and dwell")
 
 
 def stored_statistics(folder: Path) -> Any:

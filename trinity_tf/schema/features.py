@@ -50,13 +50,11 @@ class Count(BaseModel):
     def _countable(self) -> Self:
         owner, *others = self.key
         is_single = not others and (owner in ("user_id", "scenario") or owner.startswith("item_"))
-        is_pair = owner == "user_id" and len(others) == 1 and others[0].startswith("item_")
-        is_here = owner in ("user_id", "item_id") and others == ["scenario"]
-        if not (is_single or is_pair or is_here):
+        if not (is_single or self.is_pair or self.is_here):
             raise ValueError(f"cannot count by {self.key}")
         if others and (self.measures != ACTIONS or self.by or self.ages):
             raise ValueError("a count by two columns has views and clicks alone")
-        if is_here and self.windows:
+        if self.is_here and self.windows:
             raise ValueError("a count within the scenario has the configured windows")
         return self
 
@@ -64,6 +62,16 @@ class Count(BaseModel):
     def owner(self) -> str:
         """The column whose own events are enough to compute this count."""
         return self.key[0]
+
+    @property
+    def is_pair(self) -> bool:
+        """Whether it is keyed by the user and one of the item's columns."""
+        return len(self.key) == 2 and self.owner == "user_id" and self.key[1].startswith("item_")
+
+    @property
+    def is_here(self) -> bool:
+        """Whether it counts a user's or an item's events in the row's own scenario."""
+        return self.key in (("user_id", "scenario"), ("item_id", "scenario"))
 
     @property
     def side(self) -> Literal["user", "item"]:

@@ -39,8 +39,5 @@ def score(ranker: Ranker, table: pl.LazyFrame) -> pl.DataFrame:
     fault in the labels or in the model from a check of COPC.
     """
     starts = range(0, table.select(pl.len()).collect().item(), _BLOCK_ROWS)
-    return pl.concat(_outputs(ranker, table.slice(n, _BLOCK_ROWS).collect()) for n in starts)
-
-
-def _outputs(ranker: Ranker, rows: pl.DataFrame) -> pl.DataFrame:
-    return ranker.score(rows).with_columns(pl.col("p_click").alias(STEADY))
+    blocks = (table.slice(start, _BLOCK_ROWS).collect() for start in starts)
+    return pl.concat(ranker.score(block, with_steady=True) for block in blocks)

@@ -12,7 +12,15 @@ from trinity_tf.features.layout import Label
 from trinity_tf.features.live import grown
 from trinity_tf.features.live_count import NO_KEY, Changes, LiveCount
 from trinity_tf.features.measures import entries
-from trinity_tf.schema.features import HISTORY, TENSOR, Count, Features
+from trinity_tf.schema.features import (
+    HISTORY,
+    ITEM_ACTIONS,
+    ITEM_HERE,
+    TENSOR,
+    USER_HERE,
+    Count,
+    Features,
+)
 from trinity_tf.serving.state.batches import EventBatch, Impression, Outcome
 from trinity_tf.serving.state.catalog import Described, Entity, ItemDetails, Profiles
 from trinity_tf.serving.state.left_out import NOTHING, LeftOut
@@ -25,6 +33,8 @@ ANONYMOUS = "\0"  # Starts the id given to a seeded row that had none.
 _EXPOSURE = Count(
     key=("item_id",), by=("scenario",), measures=("view", "satisfied"), windows=(HISTORY,)
 )
+# A count within the request's scenario is read from the one that is broken down by scenario.
+_HERE_SOURCES = {USER_HERE: TENSOR, ITEM_HERE: ITEM_ACTIONS}
 _MAX_WAITING = 200_000
 
 
@@ -70,6 +80,10 @@ class Index:
         self._pairs = _Pairs(features, self._counts[TENSOR], self._profiles)
         self._sides = {
             side: [live for live in self._counts.values() if live.count.side == side]
+            for side in ("user", "item")
+        }
+        self._here = {
+            side: [count for count in features.counts if count.is_here and count.side == side]
             for side in ("user", "item")
         }
         self._labels_counted = 0
@@ -141,11 +155,13 @@ class Index:
         }
 
         def read(side: str) -> list[Ints]:
-            return [
-                block
-                for live in self._sides[side]
-                for block in live.read(self._key(live.count, keys, described.traits), now)
-            ]
+            blocks = []
+            for live in self._sides[side]:
+                blocks += live.read(self._key(live.count, keys, described.traits), now)
+            for count in self._here[side]:
+                source = self._counts[_HERE_SOURCES[count]]
+                blocks.append(source.read_here(keys[count.owner], scenario, now))
+            return blocks
 
         (user_counts,) = np.hstack(read("user"))
         item_counts = np.hstack([*read("item"), self._pairs.read(user.key, described.traits, now)])
@@ -207,10 +223,13 @@ class Index:
         return self._rows.add(event.time, user, item, profile, scenario, label)
 
     def _name_cells(self) -> None:
-        user = [name for live in self._sides["user"] for name in live.slots.names]
-        item = [name for live in self._sides["item"] for name in live.slots.names]
-        self._user_cells = np.array(user, object)
-        self._item_cells = np.array(item + self._pairs.names, object)
+        def names(side: str) -> list[str]:
+            kept = [name for live in self._sides[side] for name in live.slots.names]
+            here = [name for count in self._here[side] for name in self.needs.features.cells(count)]
+            return kept + here
+
+        self._user_cells = np.array(names("user"), object)
+        self._item_cells = np.array(names("item") + self._pairs.names, object)
 
 
 def _entity(known: dict[str, Entity], name: str) -> Entity:
@@ -230,7 +249,7 @@ class _Pairs:
         positions = np.arange(np.prod(shape)).reshape(shape)
         self.names: list[str] = []
         self._positions: list[int] = []
-        for count in (count for count in features.counts if len(count.key) > 1):
+        for count in (count for count in features.counts if count.is_pair):
             column = profiles.trait_columns.index(count.key[1])
             windows = [features.windows.index(window) for window in features.windows_of(count)]
             self.names += features.cells(count)
