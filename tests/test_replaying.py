@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from tests.support import date, make_day, write_day, write_days
+from tests.support import NEW_SCENARIO, date, make_day, write_day, write_days
 from trinity_tf import InputError, predict, replay
 
 
@@ -29,3 +29,39 @@ def test_each_test_day_is_scored_by_the_model_deployed_before_it(trained, tmp_pa
 def test_the_test_days_must_be_in_the_log(trained, tmp_path):
     with pytest.raises(InputError, match="the log runs from 2024-03-01 to 2024-03-03"):
         replay(trained.data, "2024-03-01", tmp_path)
+
+
+def test_a_launch_is_rehearsed_as_if_the_scenario_had_no_earlier_rows(trained, tmp_path):
+    for day in range(2):
+        early = make_day(day + 10, 500, launch=0).filter(scenario=NEW_SCENARIO)
+        early = early.with_columns(pl.col("timestamp").dt.offset_by("-10d"))
+        write_day(tmp_path / "log", day, pl.concat([make_day(day), early]))
+    write_day(tmp_path / "log", 2, make_day(2, launch=2))
+    replay(tmp_path / "log", None, tmp_path / "out", launches={NEW_SCENARIO: date(2)})
+    replay(trained.data, date(2), tmp_path / "real")
+
+    rehearsed, real = (
+        pl.read_parquet(tmp_path / name / "trinity" / "predictions.parquet")["p_click"]
+        for name in ("out", "real")
+    )
+    assert rehearsed.to_list() == pytest.approx(real.to_list(), abs=1e-5)
+    table = pl.read_parquet(tmp_path / "out" / "launches.parquet")
+    whole_day, hours = table.filter(pl.col("hour").is_null()), table.drop_nulls("hour")
+    assert hours["hour"].to_list() == list(range(24))
+    assert whole_day["rows"].item() == hours["rows"].sum()
+    assert 0.8 < whole_day["COPC"].item() < 1.25
+
+
+def test_a_launch_of_an_unknown_scenario_is_refused(trained, tmp_path):
+    with pytest.raises(InputError, match=r"no rows of scenario 'hom' .* scenarios are home"):
+        replay(trained.data, None, tmp_path, launches={"hom": "2024-03-02"})
+
+
+def test_a_withheld_day_is_left_out_of_the_next_days_counts(tmp_path):
+    write_days(tmp_path / "log", 4)
+    write_day(tmp_path / "log", 2, make_day(2).with_columns(click=1))
+    replay(tmp_path / "log", date(3), tmp_path / "out")
+    scores = pl.read_parquet(tmp_path / "out" / "trinity" / "predictions.parquet")
+    served = predict(tmp_path / "out" / "trinity" / "run", make_day(3).to_pandas())
+    assert scores["p_click"].to_list() == pytest.approx(list(served["p_click"]), abs=1e-6)
+    assert scores["click"].sum() / scores["p_click"].sum() == pytest.approx(1, abs=0.15)

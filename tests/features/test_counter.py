@@ -11,10 +11,11 @@ from trinity_tf.features import counter as counting
 from trinity_tf.features.counter import EventCounter
 from trinity_tf.features.layout import Layout
 from trinity_tf.logs.timestamps import INSTANT
-from trinity_tf.schema.features import Features, cross, is_cell
+from trinity_tf.schema.features import SURFACE, Features, cross, is_cell, window_seconds
 
 SECOND = 10**9
 WINDOWS = {"1h": 3600, "1d": 86_400, "7d": 7 * 86_400, "30d": 30 * 86_400}
+SURFACE_WINDOWS = {window: window_seconds(window) for window in SURFACE.windows}
 FEATURES = Features().adding([cross("item_topic")])
 LAYOUT = Layout(["a", "b"], ["x", "y"], FEATURES)
 SCHEMA = {
@@ -60,10 +61,16 @@ def brute_force(events, query):
 
     for time, user, item, scenario, card, topic, click, delay, seconds in events:
         same_user, same_item = user is not None and user == query[1], item == query[2]
+        same_scenario = scenario == query[3]
         clicked_at = time + (delay or 0)
         sides = [prefix for prefix, same in (("", same_user), ("item_", same_item)) if same]
         for action, at in [("view", time)] + [("click", clicked_at)] * (click == 1):
+            for window, length in SURFACE_WINDOWS.items():
+                if now - length * SECOND <= at < now:
+                    add(f"scenario_{window}_{action}", same_scenario)
             for window in (w for w, length in WINDOWS.items() if now - length * SECOND <= at < now):
+                add(f"here_{window}_{action}", same_user and same_scenario)
+                add(f"item_here_{window}_{action}", same_item and same_scenario)
                 for scope in (scenario, "all"):
                     add(f"{window}_{scope}_{card}_{action}", same_user)
                     add(f"item_{window}_{scope}_{action}", same_item)

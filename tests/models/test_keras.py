@@ -79,7 +79,7 @@ def test_a_further_outcome_gets_a_head_an_output_and_a_weight():
     def liked(day):
         rows = make_day(day)
         chance = (pl.col("item_topic") == "film") * 0.6 + 0.1
-        draw = pl.Series(np.random.default_rng(day).random(rows.height))
+        draw = pl.Series(np.random.default_rng(100 + day).random(rows.height))
         return rows.with_columns(Like=(pl.col("click") == 1) & (draw < chance))
 
     config = Config(log={"outcomes": ["like"]}, model={"score": {"satisfied": 0, "like": -2}})

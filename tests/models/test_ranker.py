@@ -11,6 +11,7 @@ from trinity_tf.features.attributes import Attributes
 from trinity_tf.features.counter import EventCounter
 from trinity_tf.features.layout import layout_of
 from trinity_tf.logs.reader import read_log
+from trinity_tf.models import rehearsal
 from trinity_tf.models.calibration import fit_offsets
 from trinity_tf.models.feed import Feed
 from trinity_tf.models.ranker import Ranker
@@ -54,7 +55,8 @@ def test_every_model_learns_and_ranks_candidates_as_it_scores_rows(days, name, t
     ranker = fit(pl.concat(days[:3]), Config(model={"name": name}, training=training))
     assert auc(scored(ranker, days[3])).value > 0.68
     values, owner = TableReader(ranker.spec)(days[3].head(6)), np.int32([4, 4, 0, 5, 4, 1])
-    copied = values._replace(user=SideValues(*(array[owner] for array in values.user)))
+    users = SideValues(*(array[owner] for array in values.user))
+    copied = values._replace(user=users, scenario=values.scenario[owner])
     shared, apart = ranker(ranker.encoder(values, owner)), ranker(ranker.encoder(copied))
     assert_allclose(shared["score"], apart["score"], atol=1e-5)
     ranker.store(tmp_path)
@@ -91,12 +93,33 @@ def test_growing_keeps_what_was_learned(before_launch, days):
     assert np.abs(new - old).mean() < 0.003
 
 
-def test_a_new_scenario_is_calibrated_after_one_day(before_launch, days):
+def test_a_scenario_never_seen_is_ranked_and_calibrated_from_its_own_counts(before_launch, days):
+    rows = days[2].filter(scenario=NEW_SCENARIO)
+    assert auc(scored(before_launch, rows)).value > 0.68
+    assert copc(scored(before_launch, rows)).value == pytest.approx(1, abs=0.2)
+    steady = before_launch.score(rows, with_steady=True)["p_steady"]
+    assert rows["click"].sum() / steady.sum() < 0.5
+
+
+def test_a_new_scenario_is_calibrated_after_one_day_of_training(before_launch, days):
     rows = days[3].filter(scenario=NEW_SCENARIO)
-    assert copc(scored(before_launch, rows)).value < 0.5
-    assert copc(scored(fit(days[2], parent=before_launch), rows)).value == pytest.approx(
-        1, abs=0.25
-    )
+    outputs = fit(days[2], parent=before_launch).score(rows, with_steady=True)
+    for name in ("p_click", "p_steady"):
+        assert rows["click"].sum() / outputs[name].sum() == pytest.approx(1, abs=0.25)
+
+
+def test_a_rehearsed_row_is_that_of_a_surface_one_day_old(before_launch, days, monkeypatch):
+    monkeypatch.setattr(rehearsal, "_SHARE", 1)
+    spec, rows = before_launch.spec, days[1].tail(200)
+    values = TableReader(spec)(rows)
+    rehearsal.rehearse(values, spec, np.random.default_rng(0))
+    user = pl.DataFrame(values.user.counts, spec.user_cells, orient="row").cast(int)
+    assert not values.scenario.any()
+    assert user["here_30d_view"].to_list() == rows["here_1d_view"].to_list()
+    older = rows["30d_home_news_view"] - rows["1d_home_news_view"]
+    assert older.sum() > 0
+    assert user["30d_home_news_view"].to_list() == older.to_list()
+    assert user["30d_all_news_view"].to_list() == rows["30d_all_news_view"].to_list()
 
 
 def test_duration_heads_are_absent_without_durations_and_can_come_later(days):

@@ -344,5 +344,5 @@ def test_guests_have_no_history_and_any_spelling_names_the_same_thing(trained, t
         assert counts("41")["900.0"]["1h_all_news_view"] == 2
         as_guest = counts(None)["900.0"]
         assert (as_guest["item_1h_all_view"], as_guest["item_1h_all_click"]) == (5, 1)
-        assert all(name.startswith("item_") for name in as_guest)
+        assert all(name.startswith(("item_", "scenario_")) for name in as_guest)
         assert [member.user_id for member in client.audience(900)] == ["41"]

@@ -30,7 +30,7 @@ class FittedModel(tfrs.Model):
 
     def make_train_function(self, force: bool = False) -> Any:
         """Keras's own loop for `steps_per_execution` traces the step twice; this one, once."""
-        if int(self.steps_per_execution) == 1 or self.run_eagerly or self.jit_compile:
+        if self.steps_per_execution.numpy() == 1 or self.run_eagerly or self.jit_compile:
             return super().make_train_function(force)
 
         def run_steps(batches: Any) -> dict[str, tf.Tensor]:
