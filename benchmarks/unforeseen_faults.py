@@ -39,7 +39,7 @@ def _invert(day: pl.DataFrame, _: Rng) -> pl.DataFrame:
 
 
 def _repeat_clicks(day: pl.DataFrame, _: Rng) -> pl.DataFrame:
-    again = day.filter(click=1).with_columns(pl.col("timestamp") + pl.duration(milliseconds=1))
+    again = day.filter(click=1).with_columns(pl.col("timestamp").dt.offset_by("1ms"))
     return pl.concat([day, again])
 
 
