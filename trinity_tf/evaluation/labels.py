@@ -247,9 +247,9 @@ def is_real_rise(now: SliceSummary, past: Sequence[SliceSummary]) -> bool:
     still_ranks = now.auc > max(diluted + _REAL_RISE_Z * error, (diluted + usual.value) / 2)
     # A few bots would leave the typical visit as it was, and many would bring their own rows.
     is_shared = _visit_rate([now]) > rise**0.75 * _visit_rate(past)
-    # Losing unclicked rows would raise the rate and add no click.
-    rows = np.median([day.rows for day in past])
-    has_usual_rows = rows / rise**0.4 < now.rows < rows * rise**0.4
+    # Losing unclicked rows would raise the rate, with no more clicks than on a busy day.
+    rows = [day.rows for day in past]
+    has_usual_rows = max(rows) / rise**0.5 < now.rows < np.median(rows) * rise**0.4
     has_usual_shares = all(
         getattr(now, name) <= max(getattr(day, name) for day in past) + _MAX_SHARE_RISE
         for name in ("duplicate_share", "top_item_share")
