@@ -94,16 +94,20 @@ def test_an_attribute_that_gives_the_label_away_is_left_out(tmp_path, column, le
 
 
 @pytest.mark.parametrize(
-    "change", [lambda d: faults.lose_half_the_clicks(d, RNG), lambda d: d.drop("user_age")]
+    ("change", "since"),
+    [
+        (lambda d: faults.lose_half_the_clicks(d, RNG), (None, {"home": date(2)})),
+        (lambda d: d.drop("user_age"), (date(2), {})),
+    ],
 )
-def test_three_agreeing_days_become_the_new_normal(tmp_path, change):
+def test_three_agreeing_days_become_the_new_normal(tmp_path, change, since):
     write_days(tmp_path / "log", 2)
     for day in range(2, 6):
         write_day(tmp_path / "log", day, change(make_day(day)))
     pipeline = untrained(tmp_path)
     assert outcomes(pipeline.run())[2:] == ["blocked", "blocked", "promoted", "promoted"]
     split = artifact(pipeline, Split, 4)
-    assert split.changed == {"home": date(2)}
+    assert (split.normal_since, split.changed) == since
     assert [part.day for part in split.judged] == [date(2), date(3), date(4)]
 
 

@@ -9,7 +9,7 @@ from trinity_tf import __version__
 from trinity_tf.schema.variants import VARIANTS
 from trinity_tf.simulation.presets import PRESETS
 
-_EPILOG = "Exit status: 0 done, 2 bad usage or input, 3 when `run` blocked a day."
+_EPILOG = "Exit status: 0 done, 2 bad usage or input, 3 when `run` withheld any labels."
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
@@ -71,7 +71,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
         "--to", type=int, metavar="VERSION", help="default: the model before this one"
     )
 
-    accept = add("accept", "trust a blocked day's labels from the next training on", "root")
+    accept = add("accept", "trust a day's withheld labels from the next training on", "root")
     promote = add("promote", "push the candidate that lost on a rejected day", "root")
     for command in (accept, promote):
         command.add_argument("--day", required=True, metavar="DATE")

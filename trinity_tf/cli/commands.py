@@ -12,7 +12,7 @@ from trinity_tf.schema.config import load_config
 if TYPE_CHECKING:
     import pandas as pd
 
-BLOCKED = 3
+WITHHELD = 3
 
 
 def demo(arguments: Namespace) -> None:
@@ -64,7 +64,7 @@ def run(arguments: Namespace) -> int:
     if not records:
         say("Nothing to do: there is no complete day that has not been processed.")
     _summarise(pipeline.folder)
-    return BLOCKED if any(record.outcome == "blocked" for record in records) else 0
+    return WITHHELD if any(record.kept_out for record in records) else 0
 
 
 def status(arguments: Namespace) -> None:
