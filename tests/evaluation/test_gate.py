@@ -169,6 +169,15 @@ def test_rate_jumps(today, earlier, jumped):
     assert bool(rate_jumps(today, earlier, 1.3)) == jumped
 
 
+@pytest.mark.parametrize(("copc", "jumped"), [(1.1, False), (3.0, True)])
+def test_a_model_catching_up_with_a_launch_is_no_jump(copc, jumped):
+    def day(clicks, copc):
+        return {"new": SliceSummary(250, clicks, 1.0, copc=copc, copc_error=0.2 * copc)}
+
+    launch = [day(11, 0.2), day(10, 0.2), day(10, 0.9)]
+    assert bool(rate_jumps(day(18, copc), launch, 1.3)) == jumped
+
+
 @pytest.mark.parametrize(
     ("earlier", "flooded"),
     [

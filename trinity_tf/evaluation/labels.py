@@ -293,7 +293,9 @@ def _copc_moved(now: SliceSummary, past: Sequence[SliceSummary], max_ratio: floa
     value, own_noise = today
     usual, noise = np.median(known, axis=0)
     error = math.hypot(own_noise, noise / math.sqrt(len(known)))
-    return abs(math.log(value / usual)) > max(_Z * error, math.log(max_ratio))
+    # A move towards 1 is the model learning the scenario, as it does after a launch.
+    move = min(abs(math.log(value / usual)), abs(math.log(value)))
+    return move > max(_Z * error, math.log(max_ratio))
 
 
 def _arcsine(rate: float) -> float:
