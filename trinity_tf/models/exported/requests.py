@@ -120,7 +120,7 @@ def _lists(rows: list[Named], prefix: str) -> Inputs:
         f"{prefix}count_names": _texts([",".join(row.cells) for row in rows]),
         f"{prefix}counts": _padded([row.counts for row in rows], 0, np.float32),
         f"{prefix}attribute_names": _texts(names),
-        f"{prefix}attributes": _padded([row.attributes for row in rows], b"", object),
+        f"{prefix}attributes": _padded([row.attributes for row in rows], "", object),
     }
 
 
