@@ -17,7 +17,7 @@ from trinity_tf.models.loading import load_ranker
 from trinity_tf.runs.events import readable, unmatched, with_known_labels, without
 from trinity_tf.runs.folder import RunFolder
 from trinity_tf.runs.inbox import DAY
-from trinity_tf.runs.withheld import Withheld, withheld_after
+from trinity_tf.runs.withheld import Withheld, withheld_before
 from trinity_tf.schema.config import Config, load_config
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def prediction_blocks(
     records = folder.days()
     groups: dict[Withheld, list[dt.date]] = {}
     for one in events[DAY].head(log.height).unique().sort():
-        groups.setdefault(withheld_after(r for r in records if r.day < one), []).append(one)
+        groups.setdefault(withheld_before(records, one), []).append(one)
     positions, outputs = [], []
     for withheld, members in groups.items() or [(frozenset(), [])]:
         is_asked = pl.col(DAY).is_in(members) & (pl.int_range(pl.len()) < log.height)

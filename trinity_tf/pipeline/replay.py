@@ -29,6 +29,7 @@ from trinity_tf.pipeline.daily import DailyPipeline, Listener, as_date
 from trinity_tf.runs.events import readable, without
 from trinity_tf.runs.folder import RunFolder
 from trinity_tf.runs.inbox import DAY
+from trinity_tf.runs.withheld import withheld_before
 from trinity_tf.schema.config import RUN_MARKER, Config, PushConfig
 from trinity_tf.schema.features import HISTORY, TENSOR
 from trinity_tf.schema.tasks import is_satisfied
@@ -146,13 +147,13 @@ def score_days(folder: RunFolder, events: pl.DataFrame, first: dt.date) -> pl.Da
     """
     releases, days = folder.releases(), events[DAY].filter(events[DAY] >= first).unique().sort()
     features = load_ranker(folder.root / releases[-1].model).spec.features if releases else None
-    layout = layout_of(events, features)
+    layout, records = layout_of(events, features), folder.days()
     user_views = pl.sum_horizontal(
         TENSOR.cell(HISTORY, (None, card), "view") for card in layout.card_types
     )
     parts, left_out = [], None
     for day in days:
-        withheld = folder.withheld_before(day)
+        withheld = withheld_before(records, day)
         if withheld != left_out:
             left_out, counted = withheld, without(events, withheld)
             counter = EventCounter(counted, layout)

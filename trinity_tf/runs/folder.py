@@ -13,7 +13,7 @@ from trinity_tf import atomic
 from trinity_tf.errors import InputError
 from trinity_tf.models.exported.signatures import MODEL_NAME
 from trinity_tf.runs.records import DayRecord, Release
-from trinity_tf.runs.withheld import Withheld, as_they_stand, withheld_after
+from trinity_tf.runs.withheld import Withheld, as_they_stand, withheld_before
 from trinity_tf.schema import beam_options
 from trinity_tf.schema.config import RUN_MARKER, Config, parse_config, without_secrets
 
@@ -106,7 +106,7 @@ class RunFolder:
 
     def withheld_before(self, day: dt.date = dt.date.max) -> Withheld:
         """The scenario-days that stood withheld when `day` began; by default, those that do now."""
-        return withheld_after(record for record in self.days() if record.day < day)
+        return withheld_before(self.days(), day)
 
     def days_stamp(self) -> list[tuple[int, int]]:
         """Changes whenever a day's record does, and is cheaper than reading them."""

@@ -24,6 +24,11 @@ def withheld_after(records: Iterable[DayRecord]) -> Withheld:
     return frozenset(withheld)
 
 
+def withheld_before(records: Iterable[DayRecord], day: dt.date) -> Withheld:
+    """What stood withheld when `day` began."""
+    return withheld_after(record for record in records if record.day < day)
+
+
 def covers(scenario_days: Collection[ScenarioDay], day: dt.date, scenario: str | None) -> bool:
     return ScenarioDay(day, scenario) in scenario_days or ScenarioDay(day) in scenario_days
 
