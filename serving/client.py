@@ -51,7 +51,8 @@ class Client:
                 names = sorted({name for values in given for name in values})
                 # A spare value keeps the tensor from being empty, which batching refuses.
                 rows = [[values.get(name) for name in names] + [None] for values in given]
-                flat = [absent if v is None else type(absent)(v) for row in rows for v in row]
+                convert = float if kind == "count" else as_text
+                flat = [absent if v is None else convert(v) for row in rows for v in row]
                 inputs[f"{side}_{kind}_names"] = [1], [",".join(names)]
                 inputs[f"{side}_{kind}s"] = [*shape, len(names) + 1], flat
         response = self._call("rank", inputs)
@@ -79,6 +80,11 @@ class Client:
                 tensor.dtype = types_pb2.DT_STRING
                 tensor.string_val.extend(str(value).encode() for value in values)
         return self._stub.Predict(request, timeout=self._timeout)
+
+
+def as_text(value: Any) -> str:
+    """Tags and vectors go as JSON lists."""
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list) else str(value)
 
 
 def example(manifest: Json) -> Json:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from prometheus_client.parser import text_string_to_metric_families
 
 from trinity_tf import Artifact, Component, Context, Pipeline, Verdict
 from trinity_tf.components.artifacts import Split
@@ -82,3 +83,9 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.05)
+
+
+def metric(text, name, **labels):
+    """One series of a Prometheus page, or 0 if it has none yet."""
+    samples = (s for family in text_string_to_metric_families(text) for s in family.samples)
+    return sum(s.value for s in samples if s.name == name and s.labels == labels)

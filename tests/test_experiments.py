@@ -1,10 +1,12 @@
-from dataclasses import replace
-
+import numpy as np
 import pytest
+from scipy.stats import kstest
 
-from trinity_tf import Config
+from trinity_tf import Config, InputError
 from trinity_tf.pipeline.daily import Listener
-from trinity_tf.simulation.trials import exploration, loop
+from trinity_tf.simulation.trials import exploration, loop, models
+from trinity_tf.simulation.trials.draws import CommonDraws
+from trinity_tf.simulation.trials.loop import Plan
 from trinity_tf.simulation.trials.run import run_trials, summarise
 
 
@@ -17,13 +19,26 @@ def test_changes_are_paired_by_seed():
     assert (arm.change, arm.margin) == pytest.approx((0.2, 12.706 * 0.1), rel=1e-3)
 
 
+def test_a_row_draws_the_same_numbers_whatever_is_shown_beside_it():
+    request, item = np.arange(20_000) // 4, np.arange(20_000) % 97
+    whole, part = CommonDraws(1, 2, request, item), CommonDraws(1, 2, request[::7], item[::7])
+    first, second = whole.random(20_000), whole.random(20_000)
+    assert part.random(2858).tolist() == first[::7].tolist()
+    assert kstest(first, "uniform").pvalue > 0.01
+    assert abs(np.corrcoef(first, second)[0, 1]) < 0.03
+
+
 def test_both_trials_run_in_a_closed_loop(tmp_path, monkeypatch):
-    small = replace(loop.PRESET, rows=40_000, days=4, launch_day=0, rows_per_user=100)
-    monkeypatch.setattr(loop, "PRESET", small)
-    for module in (loop, exploration):
-        monkeypatch.setattr(module, "TRAINING_DAYS", 1)
-    figures = {(f.metric, f.arm): f for f in run_trials(tmp_path, 1, 3000, Config(), Listener())}
-    assert figures["exploration impressions per request", "the paper's rule"].change < 0
-    assert 0.02 < figures["satisfaction on explored items", "our default"].value < 0.4
-    assert figures["seconds spent per request", "trinity"].value > 0
+    monkeypatch.setattr(loop, "_ROUNDS_A_DAY", 12)
+    plan = Plan(requests=800, training_days=1, trial_days=2)
+    results = run_trials(tmp_path, [100], plan, ["audience", "trinity"], Config(), Listener())
+    figures = {(result.metric, result.arm): result for result in results}
+    assert figures[exploration.SATISFACTION, "audience"].change > 0
+    assert figures[exploration.SERVED, "audience"].value == 1
+    assert figures[models.SECONDS, "trinity"].value > 0
     assert sorted(path.name for path in tmp_path.iterdir()) == ["index.html", "results.parquet"]
+
+
+def test_an_unknown_arm_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"one of threshold, .* not 'best'"):
+        run_trials(tmp_path, [0], Plan(), ["best"], Config(), Listener())

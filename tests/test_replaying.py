@@ -1,8 +1,15 @@
+from dataclasses import replace
+
 import polars as pl
 import pytest
 
 from tests.support import NEW_SCENARIO, date, make_day, write_day, write_days
-from trinity_tf import InputError, predict, replay
+from trinity_tf import Config, InputError, predict, replay
+from trinity_tf.components.artifacts import Evaluation, Monitoring
+from trinity_tf.runs.folder import RunFolder
+from trinity_tf.simulation.presets import PRESETS
+from trinity_tf.simulation.traffic import simulate_days
+from trinity_tf.simulation.traffic import write_days as write_simulated
 
 
 def test_each_test_day_is_scored_by_the_model_deployed_before_it(trained, tmp_path):
@@ -23,7 +30,46 @@ def test_each_test_day_is_scored_by_the_model_deployed_before_it(trained, tmp_pa
     assert figures.loc["all", "satisfaction COPC"]["pooled"] == pytest.approx(1, abs=0.2)
     assert figures.loc["all", "duration class accuracy"]["pooled"] > 0.3
     assert figures.loc["cold items", "AUC"]["rows"] == 100
+    assert figures.loc["all", "per-user AUC"]["pooled"] > 0.65
     assert "per-user AUC" in (tmp_path / "out" / "index.html").read_text()
+
+    spared = pl.read_parquet(tmp_path / "out" / "exploration.parquet").filter(slice="all")
+    assert spared["policy"].to_list() == ["audience", "audience", "paper", "paper"]
+    assert spared["rows"].to_list() == [3000] * 4
+    assert spared["dropped"][0] == spared["dropped"][1] == pytest.approx(0.93, abs=0.05)
+    assert spared["satisfaction_kept"][0] > 1.4 * spared["satisfaction_dropped"][0]
+    assert spared["items_kept"][0] > spared["items_kept"][1]
+
+
+def test_requests_positions_and_reactions_are_measured(tmp_path):
+    preset = replace(PRESETS["positions"], rows=24_000, days=3, launch_day=0, rows_per_user=100)
+    days = dict(simulate_days(preset, seed=100))
+    write_simulated(days.items(), tmp_path / "log")
+    config = Config(
+        log={"outcomes": ["like", "hide"]},
+        model={"satisfied_by": "like"},
+        gate={"holdout_share": 0.2},
+    )
+    table = replay(tmp_path / "log", max(days), tmp_path / "out", config=config)
+    pooled = table[table["slice"] == "all"].set_index("metric")["pooled"]
+
+    scores = pl.read_parquet(tmp_path / "out" / "trinity" / "predictions.parquet")
+    pairs = scores.filter(click=1).join(scores.filter(click=0), "request_id")
+    wins = pairs.group_by("request_id").agg(
+        ((pl.col("p_click") - pl.col("p_click_right")).sign() / 2 + 0.5).mean()
+    )
+    assert pooled["AUC within a request"] == pytest.approx(wins["p_click"].mean(), abs=1e-6)
+    assert 0.5 < pooled["nDCG within a request"] < 1
+    assert pooled["COPC"] == pytest.approx(1, abs=0.2)
+    assert pooled["hide COPC"] == pytest.approx(1, abs=0.4)
+    assert pooled["like AUC"] == pooled["satisfaction AUC"] != pooled["hide AUC"]
+
+    folder = RunFolder(tmp_path / "out" / "trinity" / "run")
+    stored = folder.days()[-1].artifacts
+    curves = Monitoring.load(folder.root / stored["Monitoring"]).calibration
+    assert curves["satisfaction"] == curves["like"]
+    checks = Evaluation.load(folder.root / stored["Evaluation"]).checks
+    assert {check.reaction for check in checks} == {None, "like", "hide"}
 
 
 def test_the_test_days_must_be_in_the_log(trained, tmp_path):

@@ -7,7 +7,7 @@ program. docs/python.md shows them.
 import importlib
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "Access": "serving.access",

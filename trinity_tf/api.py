@@ -49,8 +49,9 @@ def replay(
 ) -> "pd.DataFrame":
     """Runs the pipeline for each of `models` (by default the config's), and returns their metrics.
 
-    Writes `<model>/predictions.parquet`, `metrics.parquet` and `index.html` under `out`. `launches`
-    hides each scenario's rows before a day; the earliest is the default for `test_from`.
+    Writes `<model>/predictions.parquet`, `metrics.parquet`, `exploration.parquet` and `index.html`
+    under `out`. `launches` hides each scenario's rows before a day; the earliest is the default for
+    `test_from`.
     """
     # Imported here, so that a run with nothing to do doesn't wait for TensorFlow.
     from trinity_tf.pipeline.replay import replay_models

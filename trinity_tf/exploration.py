@@ -28,6 +28,10 @@ class Prior(NamedTuple):
     alpha: float
     beta: float
 
+    @property
+    def mean(self) -> float:
+        return self.alpha / (self.alpha + self.beta)
+
 
 def posterior(
     satisfied: ArrayLike, impressions: ArrayLike, alpha0: ArrayLike, beta0: ArrayLike

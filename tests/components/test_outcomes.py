@@ -10,7 +10,6 @@ from trinity_tf import Config, Context, compute_features
 from trinity_tf.components.artifacts import Examples, Split
 from trinity_tf.components.support.scoring import scan
 from trinity_tf.schema.features import is_cell
-from trinity_tf.serving.state.event_log import seed_batches
 
 
 def test_a_later_row_brings_its_click_and_duration_at_its_own_time(tmp_path):
@@ -66,9 +65,3 @@ def test_the_next_days_file_brings_clicks_to_the_counts_and_the_labels(tmp_path,
     first_day = [scan(context, p) for p in split.fresh + split.judged if p.day == date(0)]
     labels = pl.concat(first_day).select(pl.col("click").sum(), pl.col("duration_s").count())
     assert labels.collect().row(0) == (days[0]["click"].sum(),) * 2
-
-    end_of_first_day = int(whole["timestamp"].to_physical().sort()[2999])
-    seeded = {
-        o.event_id for b in seed_batches(pipeline.folder, end_of_first_day) for o in b.outcomes
-    }
-    assert seeded >= set(late["event_id"])

@@ -17,8 +17,9 @@ from trinity_tf.runs.inbox import DAY
 from trinity_tf.runs.records import ScenarioDay
 from trinity_tf.schema.features import Features, is_cell
 from trinity_tf.serving.state.event_log import as_batch
-from trinity_tf.serving.state.index import Needs
+from trinity_tf.serving.state.needs import Needs
 from trinity_tf.serving.state.replica import State
+from trinity_tf.serving.state.seeding import Seeder
 from trinity_tf.serving.state.stores import open_store
 from trinity_tf.serving.state.withholding import Withholding
 from trinity_tf.simulation import faults
@@ -136,10 +137,9 @@ def test_live_counts_equal_the_examples_while_withheld_and_once_corrected(tmp_pa
         examples = artifact(pipeline, Examples, number).scan().filter(pl.col(DAY) == date(number))
         rows = examples.with_columns(pl.col("timestamp").to_physical()).collect()
         for row in rows.gather_every(100).rows(named=True):
-            with state.current() as index:
-                live = index.features(
-                    row["user_id"], row["scenario"], [row["item_id"]], {}, row["timestamp"]
-                )
+            live, _ = state.features(
+                row["user_id"], row["scenario"], [row["item_id"]], {}, row["timestamp"]
+            )
             found = zip(
                 live.user_cells + live.item_cells,
                 [*live.user_counts, *live.item_counts[0]],
@@ -156,7 +156,8 @@ def test_live_counts_equal_the_examples_while_withheld_and_once_corrected(tmp_pa
             record(number, day(number, fault))
             run(pipeline, {number: day(number, fault)} | ({1: day(1)} if number == 2 else {}))
             assert_equal_counts(number)
-            assert state.withhold(Withholding.of(pipeline.folder)) == (number in (1, 2))
+            assert state.read_as(withholding=Withholding.of(pipeline.folder)) == (number in (1, 2))
+            assert Seeder(state, pipeline.folder, corrections_only=number < 2).run()
 
 
 @pytest.mark.parametrize("fault", [faults.lose_half_the_clicks, lambda d, _: d.drop("user_age")])

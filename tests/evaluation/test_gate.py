@@ -38,6 +38,31 @@ def test_an_equally_good_candidate_usually_passes():
     assert sum(world.judge(world.model()).promote for world in worlds) >= 24
 
 
+def of_likes(world, p, rows=ROWS):
+    label = np.where(np.arange(ROWS) < rows, world.rows.label, np.nan)
+    likes, ordinary = replace(world.rows, label=label, p=p), np.ones(ROWS, bool)
+    return gate.check_reaction("like", likes, "deployed", world.model(), ordinary)
+
+
+@pytest.mark.parametrize(
+    ("damage", "failed"),
+    [({}, set()), ({"noise": 1}, {"AUC", "log loss"}), ({"shift": -0.2}, {"COPC"})],
+)
+def test_a_clearly_worse_reaction_rejects_the_candidate(damage, failed):
+    world = World()
+    checks = of_likes(world, world.model(**damage))
+    decision = gate.judge(world.rows, {"deployed": world.rows.p}, SCENARIOS, reactions=checks)
+    assert {check.metric for check in decision.checks if check.status == "fail"} >= failed
+    assert decision.promote == (not failed)
+    assert ("of like overall" in decision.reason) == bool(failed)
+
+
+def test_a_few_reactions_decide_nothing():
+    world = World()
+    checks = of_likes(world, world.model(noise=1), rows=200)
+    assert {check.status for check in checks} == {"insufficient evidence"}
+
+
 def test_a_thin_slice_is_insufficient_evidence():
     world = World()
     decision = world.judge(world.model(noise=0))

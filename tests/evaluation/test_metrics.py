@@ -17,15 +17,25 @@ def test_auc_counts_pairs(rows):
     table = scored(*zip(*rows, strict=True), [0] * len(rows))
     expected = pytest.approx(np.mean(wins) if wins else np.nan, nan_ok=True)
     assert metrics.auc(table).value == expected
-    assert metrics.user_auc(table).value == expected
+    assert metrics.user_auc(table, table.user).value == expected
 
 
 def test_by_hand():
     rows = scored([1, 0, 0, 1, 0, 1], [0.8, 0.2, 0.2, 0.2, 0.8, 0.8], [0, 0, 0, 1, 1, 2])
     assert metrics.copc(rows).value == pytest.approx(1)
-    assert metrics.user_auc(rows).value == pytest.approx(3 / 5)
+    assert metrics.user_auc(rows, rows.user).value == pytest.approx(3 / 5)
     assert metrics.log_loss(rows).value == pytest.approx(-np.log([0.8] * 4 + [0.2] * 2).mean())
     assert metrics.calibration_error(rows).value == pytest.approx(1 / 3 - 0.2)
+
+
+def test_ndcg_shares_ties_and_passes_over_requests_of_one_class():
+    slate = np.array([0, 0, 0, 1, 1, 2, 2, 3])
+    rows = scored([0, 1, 1, 1, 0, 0, 0, 1], [0.9, 0.5, 0.1, 0.3, 0.3, 0.2, 0.1, 0.5], slate)
+    second = 1 / np.log2(3)
+    expected = np.mean([(second + 0.5) / (1 + second), (1 + second) / 2])
+    assert metrics.slate_ndcg(rows, slate).value == pytest.approx(expected)
+    assert np.isnan(metrics.slate_ndcg(rows.where(slate > 1), slate[slate > 1]).value)
+    assert np.isnan(metrics.slate_ndcg(rows.where(slate > 9), slate[slate > 9]).value)
 
 
 @pytest.mark.parametrize("metric", [metrics.auc, metrics.copc, metrics.log_loss])

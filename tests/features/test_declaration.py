@@ -15,10 +15,13 @@ from trinity_tf.features.counter import EventCounter
 from trinity_tf.features.layout import layout_of
 from trinity_tf.logs.reader import read_log
 from trinity_tf.models import spec
-from trinity_tf.schema.config import LogConfig, parse_config
+from trinity_tf.schema.config import parse_config
 from trinity_tf.schema.features import COUNTS, DURATIONS, Count, Features
+from trinity_tf.schema.log_config import LogConfig
 from trinity_tf.serving.state.event_log import as_batch
-from trinity_tf.serving.state.index import Index, Needs
+from trinity_tf.serving.state.needs import Needs
+from trinity_tf.serving.state.replica import State
+from trinity_tf.serving.state.stores import open_store
 
 NEW = (
     Count(key=("item_topic",), prefix="item_", label="topic"),
@@ -52,13 +55,16 @@ def test_in_a_batch(log, counted):
     assert row["4h_surface_view"] == recent.filter(scenario=row["scenario"]).height
 
 
-def test_live(log, counted):
-    index = Index(Needs(("item_topic",), FEATURES, None))
-    index.apply(as_batch(log))
-    index.flush()
+def test_live_where_the_count_is_declared_after_half_the_events(log, counted, tmp_path):
+    state = State(open_store(tmp_path / "state.sqlite"), Needs((), Features(), None))
+    state.append(as_batch(log[:600].with_columns(duration_s=None)))
+    state.read_as(Needs(("item_topic",), FEATURES, None))
+    state.append(as_batch(log[300:]))
+    state.recount()
+    state.append(as_batch(log))
     cells = layout_of(log, FEATURES).cells(FEATURES.counts)
     for row in counted.with_columns(pl.col("timestamp").to_physical()).gather_every(97).to_dicts():
-        found = index.features(
+        found, _ = state.features(
             row["user_id"], row["scenario"], [row["item_id"]], {}, row["timestamp"]
         )
         names, values = (
@@ -66,6 +72,7 @@ def test_live(log, counted):
             [*found.user_counts, *found.item_counts[0]],
         )
         assert dict(zip(names, values, strict=True)) == {n: row[n] for n in cells if row[n]}
+    state.store.close()
 
 
 def test_in_shards(tmp_path, counted, monkeypatch):

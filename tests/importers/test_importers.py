@@ -19,6 +19,10 @@ def imported(name, folder):
     return read_log(out, load_config(None, out).log), notes
 
 
+def written(folder):
+    return pl.read_parquet(folder / "log" / "*.parquet")
+
+
 def days(folder):
     return sorted(file.stem for file in (folder / "log").iterdir() if file.name != "trinity.toml")
 
@@ -32,22 +36,41 @@ def test_kuairand(tmp_path):
     (tmp_path / "user_features_27k.csv").write_text(
         "user_id,onehot_feat0,fans_user_num\n1,3.0,150\n"
     )
-    (tmp_path / "video_features_basic_27k.csv").write_text('video_id,author_id,tag\n10,5,"39,43"\n')
+    (tmp_path / "video_features_basic_27k.csv").write_text(
+        'video_id,author_id,upload_dt,tag\n10,5,2022-04-10,"39,43,7"\n'
+    )
     (tmp_path / "video_features_statistic_27k.csv").write_text("video_id,play_cnt\n10,99\n")
     log, notes = imported("kuairand", tmp_path)
     assert notes[:3] == [
-        "Left out these columns of the log: date, is_like.",
+        "Left out these columns of the log: date.",
         "Left out the whole month's averages: video_features_statistic_27k.csv.",
         "Dropped 1 exact duplicate rows.",
     ]
     assert days(tmp_path) == ["2022-04-24"]
-    names = "item_id", "card_type", "click", "item_length_s", "user_onehot_feat0", "item_second_tag"
+    names = "item_id", "card_type", "click", "item_length_s", "user_onehot_feat0", "like"
     assert log.select(names).rows() == [
-        ("11", "other", 0, None, None, None),
-        ("10", "39", 1, 50, "3", "43"),
+        ("11", "other", 0, None, None, 0),
+        ("10", "39", 1, 50, "3", 1),
     ]
     assert log["duration_s"][1] == pytest.approx(61.8)
-    assert not [name for name in log.columns if "like" in name or "cnt" in name]
+    assert not [name for name in log.columns if "cnt" in name]
+    midnight_in_shanghai = dt.datetime(2022, 4, 9, 16, tzinfo=dt.UTC)
+    assert written(tmp_path).select("item_tags", "item_published").rows() == [
+        (None, None),
+        (["39", "43", "7"], midnight_in_shanghai),
+    ]
+
+
+def test_kuairand_brings_its_reactions_as_outcomes(tmp_path):
+    header = KUAIRAND.replace("tab", "tab,is_hate,long_view")
+    file = tmp_path / "log_standard_x_pure.csv"
+    file.write_text(header + "1,10,0,1650812741436,1,0,6,5,1,0,2\n")
+    with pytest.raises(InputError, match="row 2, column long_view: '2' is not 0 or 1"):
+        imported("kuairand", tmp_path)
+    file.write_text(header + "1,10,0,1650812741436,1,0,6,5,1,0,1\n")
+    log, _ = imported("kuairand", tmp_path)
+    assert load_config(None, tmp_path / "log").log.outcomes == ["like", "long_view", "hate"]
+    assert log.select("like", "long_view", "hate").rows() == [(0, 1, 0)]
 
 
 @pytest.fixture
@@ -111,6 +134,8 @@ def test_mind(tmp_path):
         ("N2", "news", 0, "1", 2),
     ]
     assert log["timestamp"].dt.hour().to_list() == [0, 17, 17]
+    assert written(tmp_path)["item_title"].to_list() == [None, '"Unclosed', 'A "b']
+    assert load_config(None, tmp_path / "log").log.kinds == {"item_title": "text"}
 
 
 def test_mind_names_a_bad_cell(tmp_path):
@@ -128,7 +153,7 @@ def test_ebnerd(tmp_path, with_articles):
             "impression_id": [1, 2],
             "impression_time": [noon, noon + dt.timedelta(hours=1)],
             "user_id": [5, 6],
-            "article_id": [None, 10],
+            "article_id": [None, 11],
             "device_type": [2, 1],
             "article_ids_inview": [[10, 11], [12]],
             "article_ids_clicked": [[11, 11], [12]],
@@ -149,7 +174,9 @@ def test_ebnerd(tmp_path, with_articles):
     if with_articles:
         article = {"article_id": 11, "category_str": "sport", "article_type": "x", "premium": True}
         article |= {"published_time": noon - dt.timedelta(hours=3), "total_pageviews": 7}
-        pl.DataFrame([article]).write_parquet(tmp_path / "articles.parquet")
+        article |= {"title": "Sejr i Parken", "topics": ["Sport", "Fodbold"]}
+        republished = article | {"article_id": 12, "published_time": noon + dt.timedelta(days=1)}
+        pl.DataFrame([article, republished]).write_parquet(tmp_path / "articles.parquet")
     log, notes = imported("ebnerd", tmp_path)
     users = log.select("^user_.*$").unique(maintain_order=True)
     assert users.to_dict(as_series=False) == {
@@ -168,9 +195,14 @@ def test_ebnerd(tmp_path, with_articles):
         ("12", "article-desktop", 1, None),
     ]
     assert not [name for name in log.columns if "total" in name]
+    assert log["context_device"].to_list() == ["mobile", "mobile", "desktop"]
     if with_articles:
-        assert log.select("card_type", "item_age_h").rows() == [
-            (None, None),
-            ("sport", 3),
-            (None, None),
-        ]
+        rows = written(tmp_path)
+        assert rows["card_type"].to_list() == [None, "sport", "sport"]
+        assert rows["context_page_category"].to_list() == [None, None, "sport"]
+        assert rows["item_published"].dt.hour().to_list() == [None, 9, 13]
+        assert rows.select("item_title", "item_topics").row(1) == (
+            "Sejr i Parken",
+            ["Sport", "Fodbold"],
+        )
+        assert load_config(None, tmp_path / "log").log.kinds == {"item_title": "text"}

@@ -170,27 +170,27 @@ def test_the_sparse_path_equals_the_plain_one(fields):
     plain()
     randomise(embedding)
     randomise(extractor)
-    active = extractor.sparse(embedding.sparse(bins), choices, owner)
+    active = extractor.sparse(embedding.sparse(tf.gather(bins, owner)), choices)
     assert 0 < len(active.row) < 7 * 3
     filled = tf.scatter_nd(tf.stack([active.row, active.group], 1), active.values, [7, 3, fields])
     assert_allclose(tf.reshape(filled, [7, -1]), plain(), rtol=1e-3, atol=1e-4)
 
 
-def test_groups_are_pooled_along_each_axis_and_taken_by_owner():
+def test_groups_are_pooled_along_each_axis():
     row, group = tf.constant([0, 0, 2]), tf.constant([0, 2, 1])
     sparse = SparseGroups(row, group, tf.constant([[1.0], [10], [100]]), 3)
-    by_scenario, by_card = GroupAxes(GROUPS).pool(sparse.take(tf.constant([2, 0, 1, 0])))
-    assert_array_equal(by_scenario[..., 0], [[0, 100], [1, 10], [0, 0], [1, 10]])
-    assert_array_equal(by_card[..., 0], [[0, 100, 0], [0, 1, 10], [0, 0, 0], [0, 1, 10]])
+    by_scenario, by_card = GroupAxes(GROUPS).pool(sparse)
+    assert_array_equal(by_scenario[..., 0], [[1, 10], [0, 0], [0, 100]])
+    assert_array_equal(by_card[..., 0], [[0, 1, 10], [0, 0, 0], [0, 100, 0]])
 
 
 def test_an_unseen_value_embeds_to_zero_and_training_hides_some_seen_ones():
-    layer = AttributeEmbedding(1, 4, 1, dropout=0.25)
+    layer = AttributeEmbedding(1, 4, 1, dropout=[0.25])
     layer.table.assign([[7], [3]])
-    tokens, no_numbers = tf.constant([[0, 1]] * 2000), tf.zeros([2000, 0], tf.uint8)
-    assert_array_equal(layer(tokens, no_numbers)[0][..., 0], [[0, 3]] * 2000)
+    tokens = tf.constant([[0, 1]] * 2000)
+    assert_array_equal(layer(tokens)[..., 0], [[0, 3]] * 2000)
     tf.random.set_seed(0)
-    unseen, seen = layer(tokens, no_numbers, training=True)[0][..., 0].numpy().T
+    unseen, seen = layer(tokens, training=True)[..., 0].numpy().T
     assert set(unseen) == {0}
     assert set(seen.round(4)) == {0, 4}
     assert (seen == 0).mean() == pytest.approx(0.25, abs=0.04)

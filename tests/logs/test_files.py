@@ -20,7 +20,7 @@ from trinity_tf import InputError
 from trinity_tf.logs import duck, limits
 from trinity_tf.logs.delimited import read_delimited
 from trinity_tf.logs.reader import read_log
-from trinity_tf.schema.config import LogConfig
+from trinity_tf.schema.log_config import LogConfig
 
 HEADER = "timestamp,user_id,item_id,scenario,click"
 CODECS = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress, "zst": zstandard.compress}

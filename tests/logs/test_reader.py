@@ -13,7 +13,7 @@ from tests.support import REPO
 from trinity_tf import InputError
 from trinity_tf.logs.reader import read_log
 from trinity_tf.logs.writer import check_output, write_result
-from trinity_tf.schema.config import LogConfig
+from trinity_tf.schema.log_config import LogConfig
 
 SAMPLE = REPO / "data" / "sample.csv"
 TEXT = SAMPLE.read_text(encoding="utf-8")

@@ -8,7 +8,7 @@ import pytest
 from trinity_tf import InputError
 from trinity_tf.logs.reader import read_with_faults
 from trinity_tf.logs.timestamps import as_instant
-from trinity_tf.schema.config import LogConfig
+from trinity_tf.schema.log_config import LogConfig
 
 TEN = dt.datetime(2025, 3, 1, 10, tzinfo=dt.UTC)
 

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from tests.features.test_counter import FEATURES
 from tests.support import NEW_SCENARIO, make_day
 from trinity_tf import Config
+from trinity_tf.backend import tf
 from trinity_tf.evaluation.metrics import Scored, auc, copc
 from trinity_tf.features.attributes import Attributes
 from trinity_tf.features.counter import EventCounter
@@ -13,17 +14,18 @@ from trinity_tf.features.layout import layout_of
 from trinity_tf.logs.reader import read_log
 from trinity_tf.models import rehearsal
 from trinity_tf.models.calibration import fit_offsets
+from trinity_tf.models.cases import Cases
 from trinity_tf.models.feed import Feed
 from trinity_tf.models.ranker import Ranker
 from trinity_tf.models.sampling import stratified
 from trinity_tf.models.spec import Spec
-from trinity_tf.models.table_reader import SideValues, TableReader
+from trinity_tf.models.table_reader import TableReader
 from trinity_tf.models.training import train
 from trinity_tf.models.weights import named_weights
-from trinity_tf.schema.config import LogConfig
+from trinity_tf.schema.log_config import LogConfig
 from trinity_tf.schema.variants import VARIANTS
 
-ATTRIBUTES = Attributes(numeric=["user_age"], categorical=["item_topic"])
+ATTRIBUTES = Attributes(kinds={"user_age": "number", "item_topic": "category"})
 
 
 @pytest.fixture(scope="module")
@@ -55,10 +57,14 @@ def test_every_model_learns_and_ranks_candidates_as_it_scores_rows(days, name, t
     ranker = fit(pl.concat(days[:3]), Config(model={"name": name}, training=training))
     assert auc(scored(ranker, days[3])).value > 0.68
     values, owner = TableReader(ranker.spec)(days[3].head(6)), np.int32([4, 4, 0, 5, 4, 1])
-    users = SideValues(*(array[owner] for array in values.user))
+    users = tf.nest.map_structure(lambda array: array[owner], values.user)
     copied = values._replace(user=users, scenario=values.scenario[owner])
-    shared, apart = ranker(ranker.encoder(values, owner)), ranker(ranker.encoder(copied))
+    cases = Cases.among(owner, values.card, len(ranker.spec.card_types) + 1)
+    shared, apart = ranker(ranker.encoder(values, cases)), ranker(ranker.encoder(copied))
     assert_allclose(shared["score"], apart["score"], atol=1e-5)
+    first_user = Cases.of_one_user(values.card, len(ranker.spec.card_types) + 1)
+    fixed = ranker(ranker.encoder(values, first_user) | {"every_group": True})
+    assert_allclose(fixed["score"][2], apart["score"][2], atol=1e-5)
     ranker.store(tmp_path)
     assert Ranker.load(tmp_path).score(days[3]).equals(ranker.score(days[3]))
     stored = {weight.ref() for weight in named_weights(ranker).values()}
@@ -83,7 +89,7 @@ def test_a_category_may_come_as_a_number(days):
 
 def test_growing_keeps_what_was_learned(before_launch, days):
     rows = pl.concat(days[:3]).with_columns(user_tier=pl.lit("gold"))
-    attributes = Attributes(["user_age"], ["item_topic", "user_tier"])
+    attributes = Attributes(kinds=ATTRIBUTES.kinds | {"user_tier": "category"})
     grown = Ranker.grown(before_launch, rows, attributes, Config())
     assert grown.spec.scenarios == ["home", NEW_SCENARIO]
     assert grown.spec.user_cells[:32] == before_launch.spec.user_cells[:32]
@@ -97,13 +103,13 @@ def test_a_scenario_never_seen_is_ranked_and_calibrated_from_its_own_counts(befo
     rows = days[2].filter(scenario=NEW_SCENARIO)
     assert auc(scored(before_launch, rows)).value > 0.68
     assert copc(scored(before_launch, rows)).value == pytest.approx(1, abs=0.2)
-    steady = before_launch.score(rows, with_steady=True)["p_steady"]
+    steady = before_launch.score(rows, as_shown=True)["p_steady"]
     assert rows["click"].sum() / steady.sum() < 0.5
 
 
 def test_a_new_scenario_is_calibrated_after_one_day_of_training(before_launch, days):
     rows = days[3].filter(scenario=NEW_SCENARIO)
-    outputs = fit(days[2], parent=before_launch).score(rows, with_steady=True)
+    outputs = fit(days[2], parent=before_launch).score(rows, as_shown=True)
     for name in ("p_click", "p_steady"):
         assert rows["click"].sum() / outputs[name].sum() == pytest.approx(1, abs=0.25)
 

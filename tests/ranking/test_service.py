@@ -25,8 +25,8 @@ from trinity_tf.features.counter import EventCounter
 from trinity_tf.features.layout import layout_of
 from trinity_tf.logs.reader import read_log
 from trinity_tf.pipeline.replay import lean_pipeline
-from trinity_tf.schema.config import LogConfig
 from trinity_tf.schema.features import is_cell
+from trinity_tf.schema.log_config import LogConfig
 
 NOW = 1_709_510_400 * 10**9  # The end of the third day.
 ITEMS = [f"i{n}" for n in range(10, 70)]
@@ -192,12 +192,8 @@ GOOD = impression("good", NOW, "u", "i", "home")
             r"outcomes\[0\]: duration_s",
         ),
         (lambda c: c.record([GOOD] * 50_001), "RESOURCE", "limit is 50,000"),
-        (
-            lambda c: c.record([impression(f"e{n}", NOW, "u", "i", f"s{n}") for n in range(300)]),
-            "RESOURCE",
-            "200 scenarios",
-        ),
-        (lambda c: c.rank("u", "s", []), "INVALID", "at least one id"),
+        (lambda c: c.rank("u", "s", top=1001), "RESOURCE", "limit is 1,000"),
+        (lambda c: c.rank("u", "s", explore=101), "RESOURCE", "limit is 100"),
         (lambda c: c.rank("u", "s", ["i", "i"]), "INVALID", "twice"),
         (
             lambda c: c.rank("u", "s", ["i"], user={"user_age": float("inf")}),
@@ -209,7 +205,7 @@ GOOD = impression("good", NOW, "u", "i", "home")
         (lambda c: c.rank("u", "s", map(str, range(5001))), "RESOURCE", "candidates"),
         (lambda c: c.audience(""), "INVALID", "item_id is empty"),
         (
-            lambda c: c._channel.unary_unary("/trinity.v1.Ranking/Rank")(b"\xff\xff"),
+            lambda c: c._channels[0].unary_unary("/trinity.v1.Ranking/Rank")(b"\xff\xff"),
             "INVALID",
             "malformed",
         ),
@@ -217,11 +213,20 @@ GOOD = impression("good", NOW, "u", "i", "home")
 )
 def test_a_bad_request_is_refused_with_its_cause_and_changes_nothing(shared, call, code, cause):
     server, client = shared
-    stored = len(list(server.ranking.state.batches()))
+    stored = server.ranking.state.journal.view().position
     with pytest.raises(grpc.RpcError, match=cause) as error:
         call(client)
     assert error.value.code().name.startswith(code)
-    assert len(list(server.ranking.state.batches())) == stored
+    assert server.ranking.state.journal.view().position == stored
+
+
+def test_junk_scenarios_are_refused_one_by_one_and_lock_nothing_out(trained, tmp_path):
+    junk = [impression(f"e{n}", NOW, "u", "i", f"s{n}") for n in range(300)]
+    with serving(trained.folder.root, state=tmp_path / "s.sqlite", seed=False) as (_, client):
+        assert [refused.index for refused in client.record([*junk, GOOD])] == [*range(200, 300)]
+        assert client.record([impression("new", NOW, "u", "i", "new")]) == []
+        counts = client.rank("u", "new", ["i"], as_of=NOW + 1, with_counts=True).counts["i"]
+    assert (counts["item_1h_all_view"], counts["item_here_1h_view"]) == (202, 1)
 
 
 def test_reflection_and_metrics(shared):
@@ -285,7 +290,8 @@ def test_scoring_through_a_model_server_that_goes_down_and_comes_back(trained, s
     models = Server(trained.folder.root, 0, 0, seed=False, state=tmp_path / "unused").__enter__()
     options = {"state": tmp_path / "state", "model_server": models.address(models.port)}
     with serving(trained.folder.root, **options) as (_, client):
-        assert slate(client) == slate(shared[1])
+        remote, local = ({i.item_id: i.score for i in slate(c)} for c in (client, shared[1]))
+        assert remote == pytest.approx(local, rel=1e-5)
         models.__exit__()
         assert code_of(lambda: slate(client)) == StatusCode.UNAVAILABLE
         with models:

@@ -3,13 +3,15 @@
 import polars as pl
 import pytest
 
+from tests.ranking.states import counts, opened, view
 from tests.ranking.test_service import serving
 from tests.support import date, make_day, wait_until, write_day
 from trinity_tf import Config, accept, predict
 from trinity_tf.client import impression, outcome
 from trinity_tf.pipeline.replay import lean_pipeline
 from trinity_tf.runs.records import ScenarioDay
-from trinity_tf.serving.state.left_out import LeftOut
+from trinity_tf.serving.state.batches import EventBatch
+from trinity_tf.serving.state.withholding import Withholding
 
 HOUR = 3600 * 10**9
 END = 1_709_596_800 * 10**9  # Of the fourth day.
@@ -53,8 +55,12 @@ def test_recorded_events_leave_every_replica_and_return(root, tmp_path):
         assert assert_all_agree() == pytest.approx(live, abs=1e-6)
 
 
-def test_a_scenario_day_is_cut_in_the_logs_zone():
-    left_out, end = LeftOut([ScenarioDay(date(3), "home")], "Asia/Tokyo"), END - 9 * HOUR
+def test_a_scenario_day_is_cut_in_the_logs_zone(tmp_path):
+    withholding = Withholding(frozenset([ScenarioDay(date(3), "home")]), timezone="Asia/Tokyo")
+    end = END - 9 * HOUR
     times = end - 24 * HOUR - 1, end - 24 * HOUR, end - 1, end
-    assert [left_out.has("home", time) for time in times] == [False, True, True, False]
-    assert not left_out.has("side", end - 1)
+    shown = [view(f"{n}", time, item=f"{n}") for n, time in enumerate(times)]
+    with opened(tmp_path / "state.sqlite", withholding=withholding) as state:
+        state.append(EventBatch([*shown, view("4", end - 1, item="4", scenario="side")]))
+        found = [counts(state, end + 1, item=f"{n}").get("item_30d_all_view", 0) for n in range(5)]
+    assert found == [1, 0, 0, 1, 1]

@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -15,6 +16,8 @@ from trinity_tf import Config, InputError
 from trinity_tf.components.artifacts import SHARES, Examples, Statistics
 from trinity_tf.components.statistics_gen import StatisticsGen
 from trinity_tf.engines.tfdv import tfdv
+from trinity_tf.simulation.presets import PRESETS
+from trinity_tf.simulation.traffic import simulate_days, write_days
 
 
 def write_log(base):
@@ -68,6 +71,31 @@ def test_shards_give_the_same_examples(whole, tmp_path, shard_rows):
     pipeline.run()
     assert artifact(pipeline, Examples, 2).shards > 2
     assert_same_rows(pipeline, whole)
+
+
+def test_shards_give_the_same_tastes_reactions_and_slots(tmp_path):
+    days = list(simulate_days(replace(PRESETS["positions"], rows=6000, days=3, rows_per_user=50)))
+    pipelines = []
+    for name, scale in (("whole", {}), ("shards", {"shard_rows": 2500})):
+        write_days(days, tmp_path / name / "log")
+        config = Config(log={"outcomes": ["like", "hide"]}, scale=scale)
+        pipelines.append(untrained(tmp_path / name, config))
+        pipelines[-1].run()
+    whole, sharded = (
+        Examples.load(p.folder.root / p.folder.days()[-1].artifacts["Examples"]) for p in pipelines
+    )
+    assert sharded.shards > 1
+    rows = whole.scan().collect()
+    for name in (
+        "taste_item_vector_contrast",
+        "taste_item_tags_closeness",
+        "item_30d_depth",
+        "30d_reacted_like",
+    ):
+        assert rows[name].max() > 0
+    assert_frame_equal(
+        sharded.scan().collect(), rows, check_row_order=False, check_column_order=False
+    )
 
 
 def test_a_corrected_day_replaces_its_stored_rows_in_shards_too(tmp_path):

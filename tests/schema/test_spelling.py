@@ -14,7 +14,7 @@ from trinity_tf.client import impression
 from trinity_tf.logs.reader import read_log
 from trinity_tf.logs.values import as_attribute_text, as_text
 from trinity_tf.schema import spelling
-from trinity_tf.schema.config import LogConfig
+from trinity_tf.schema.log_config import LogConfig
 from trinity_tf.schema.spelling import other_spellings, spell, spell_attribute
 from trinity_tf.serving.ranking import messages, ranking_pb2
 

@@ -8,6 +8,8 @@ from tests.serving.batching_server import BatchingServer, Graph
 from trinity_tf import Server
 from trinity_tf.errors import UnavailableError
 from trinity_tf.models.exported.warmup import read_warmup
+from trinity_tf.serving.ranking import scorers
+from trinity_tf.serving.ranking.audience import Search
 from trinity_tf.serving.ranking.scorers import RemoteScorer
 from trinity_tf.serving.state.catalog import ItemDetails
 
@@ -37,7 +39,8 @@ def batching(graph):
 
 
 @pytest.fixture
-def remote(batching):
+def remote(batching, monkeypatch):
+    monkeypatch.setattr(scorers, "_TIMEOUT_S", 60)  # This server has had no warm-up.
     with batching.listening() as address:
         scorer = RemoteScorer(address)
         with scorer.channel:
@@ -63,7 +66,7 @@ def test_an_audience_is_not_padded_to_a_slate(export, service, batching, remote)
     batching.enqueue("rank", slate(export, 500))
     details = ItemDetails("video", {"item_topic": "film"})
     local, batched = both(
-        service, remote, lambda: service.audience("i20", details, "home", 300, NOW)
+        service, remote, lambda: Search(service, "i20", details, "home", 300, NOW).run()
     )
     assert batching.scored == [(200,), (100,)]
     expected = {user: p for user, p, _ in local.users}

@@ -152,7 +152,7 @@ def test_the_scan_of_a_message_counts_values_and_room_for_them():
     event = {"event_id": "e" * 300, "timestamp_ns": 2**62, "attributes": {"user_age": "34"}}
     outcome = {"click": True, "duration_s": 1.5}
     record = ranking_pb2.RecordRequest(impressions=[event], outcomes=[outcome])
-    in_event, in_entry, in_outcome = 1 + 8 + 2, 1 + 2 + 2, 1 + 4 + 2  # Itself, room, and values.
+    in_event, in_entry, in_outcome = 1 + 11 + 2, 1 + 2 + 2, 1 + 5 + 2  # Itself, room, values.
     values = sizing.message_values(record.SerializeToString(), record.DESCRIPTOR)
     assert values == in_event + in_entry + in_outcome
 

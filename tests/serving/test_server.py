@@ -8,7 +8,7 @@ import pytest
 import yaml
 from google.protobuf import text_format
 
-from tests.support import REPO, wait_until
+from tests.support import REPO, metric, wait_until
 from trinity_tf import InputError, Server, rollback
 from trinity_tf.models.exported import wire
 from trinity_tf.models.exported.warmup import read_warmup
@@ -36,6 +36,8 @@ def test_versions_swap_under_load_and_a_damaged_one_is_passed_over(root):
             wait_until(lambda: seen)
             restored = rollback(root, to=1).version
             wait_until(lambda: restored in seen)
+            page = server.gate.metrics.as_text().decode()
+            assert metric(page, "trinity_model_version") == restored
             (server.folder.models / "99").mkdir()
             wait_until(lambda: any("Version 99 failed to load" in line for line in said))
         finally:

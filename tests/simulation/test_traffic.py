@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -5,7 +8,8 @@ from polars.testing import assert_frame_equal
 from trinity_tf import InputError, simulate
 from trinity_tf.logs.reader import read_log
 from trinity_tf.schema import columns
-from trinity_tf.schema.config import LogConfig
+from trinity_tf.schema.config import load_config
+from trinity_tf.schema.log_config import LogConfig
 from trinity_tf.simulation.presets import PRESETS
 from trinity_tf.simulation.traffic import simulate_days
 
@@ -38,6 +42,52 @@ def test_the_migration():
     assert log["click"].mean() == pytest.approx(log["true_p_click"].mean(), rel=0.03)
     rates = dict(copilot.group_by("day").agg(pl.col("true_p_click").mean()).iter_rows())
     assert rates[preset.volatile_days[0]] > 1.5 * preset.copilot_rate
+
+
+def test_content_has_the_sizes_asked_for_and_belongs_to_the_item():
+    log = whole(replace(PRESETS["content"], tags_per_item=20, vector_size=384, items=900), 4000)
+    assert set(log["item_tags"].list.n_unique()) == {20}
+    assert log["item_vector"].dtype == pl.List(pl.Float32)
+    assert set(log["item_vector"].list.len()) == {384}
+    items = log.unique(["item_id", "item_tags", "item_vector", "item_published"])
+    assert 700 < items.height == log["item_id"].n_unique() <= 900
+    assert (log["item_published"] <= log["timestamp"]).all()
+    devices = pl.col("context_device").n_unique()
+    assert log.select(devices.over("request_id").max()).item() == 1
+    assert log.select(devices.over("user_id").max()).item() == 3
+
+
+def test_content_and_context_move_the_truth(tmp_path):
+    simulate(tmp_path, "content", 20_000)
+    assert load_config(None, tmp_path).log.outcomes == ["like", "hide"]
+    log = pl.read_parquet(tmp_path / "*.parquet").filter(scenario="classic")
+    log = log.with_columns(logit=(pl.col("true_p_click") / (1 - pl.col("true_p_click"))).log())
+    log = log.with_columns(pl.col("logit") - pl.col("logit").mean().over("user_id"))
+
+    def lift(chosen):
+        return log.filter(chosen)["logit"].mean() - log.filter(~chosen)["logit"].mean()
+
+    assert lift(pl.col("context_device") == "phone") > 0.3
+    assert lift(pl.col("timestamp").dt.hour() >= 17) > 0.2
+    assert lift(pl.col("timestamp") - pl.col("item_published") < pl.duration(hours=12)) > 0.2
+    by_tag = log.explode("item_tags").group_by("item_tags").agg(pl.col("logit").mean())
+    assert by_tag["logit"].std() > 0.25
+    vectors = log["item_vector"].list.to_array(32).to_numpy()
+    assert (vectors @ np.linalg.lstsq(vectors, log["logit"], rcond=None)[0]).std() > 0.45
+    assert log.filter(click=0)["like"].sum() == 0 < log["like"].sum()
+    assert log.filter(click=1)["hide"].sum() == 0 < log["hide"].sum()
+
+
+def test_positions_order_the_same_slates_and_hide_the_lower_slots():
+    plain, ranked = whole("content", 8000), whole("positions", 8000)
+    key = "request_id", "item_id"
+    assert ranked.sort(key)["true_appeal"].to_list() == plain.sort(key)["true_p_click"].to_list()
+    seen = pl.col("true_p_click") / pl.col("true_appeal")
+    slots = ranked.group_by("position").agg(pl.mean("true_appeal"), seen=seen.mean())
+    slots = slots.sort("position")
+    assert slots["seen"].to_list() == pytest.approx(np.arange(1, 9) ** -0.7)
+    assert slots["true_appeal"][0] > 1.5 * slots["true_appeal"][-1]
+    assert "true_appeal" not in columns.attributes(ranked.columns, LogConfig())
 
 
 def test_the_seed_decides_and_the_truth_is_no_input(tmp_path):

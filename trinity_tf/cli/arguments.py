@@ -107,6 +107,13 @@ def parse(argv: list[str]) -> argparse.Namespace:
     )
     serve.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
     serve.add_argument(
+        "--workers",
+        type=int,
+        default=1,
+        metavar="N",
+        help="processes on the same ports; one for each core (default: %(default)s)",
+    )
+    serve.add_argument(
         "--model-server", metavar="HOST:PORT", help="a TF Serving for Rank to score with"
     )
     serve.add_argument(
@@ -126,6 +133,9 @@ def parse(argv: list[str]) -> argparse.Namespace:
     audience.add_argument("--top", type=int, default=10, metavar="N", help="default: %(default)s")
     audience.add_argument("--scenario", default="", help="default: the busiest")
     audience.add_argument(
+        "--max-seconds", type=float, metavar="N", help="default: until every user is searched"
+    )
+    audience.add_argument(
         "--set",
         action="append",
         default=[],
@@ -138,11 +148,13 @@ def parse(argv: list[str]) -> argparse.Namespace:
         "--out", type=Path, metavar="DIR", help="default: online/log in the run folder"
     )
 
-    for command in (serve, audience, export):
+    served = "the one that was last served"
+    for command, default in ((serve, "in the run folder"), (audience, served), (export, served)):
         command.add_argument(
             "--state",
             metavar="URL",
-            help="redis://HOST:PORT/DB, or an SQLite file (default: in the run folder)",
+            help=f"redis://HOST:PORT/DB, or an SQLite file (default: {default}); "
+            "a password may be in TRINITY_STATE_PASSWORD",
         )
 
     experiment = add(
@@ -156,7 +168,23 @@ def parse(argv: list[str]) -> argparse.Namespace:
         type=int,
         default=16_000,
         metavar="N",
-        help="for each seed (default: %(default)s)",
+        help="in each arm; the world grows with them (default: %(default)s)",
+    )
+    experiment.add_argument(
+        "--first-seed", type=int, default=0, metavar="N", help="default: %(default)s"
+    )
+    experiment.add_argument(
+        "--slots",
+        type=int,
+        default=4,
+        metavar="N",
+        help="for new items in a request; the budgets need about 2 (default: %(default)s)",
+    )
+    experiment.add_argument(
+        "--arm",
+        action="append",
+        metavar="NAME",
+        help="a policy, or trinity, to run against its control; may repeat (default: all)",
     )
     return parser.parse_args(argv[1:])
 

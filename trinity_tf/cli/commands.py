@@ -45,7 +45,7 @@ def features(arguments: Namespace) -> None:
     settings = load_config(arguments.config, arguments.data)
     config = settings.log
     log = read_log(arguments.data, config, note=say)
-    used = {*columns.STANDARD, *config.outcomes, *columns.attributes(log.columns, config)}
+    used = {*columns.STANDARD, *columns.reactions(config), *columns.attributes(log.columns, config)}
     if ignored := [name for name in log.columns if name not in used]:
         say(f"Ignored columns, copied as they are: {', '.join(ignored)}.")
     write_result(tensor_blocks(log, settings.features.windows), arguments.out)
@@ -116,7 +116,7 @@ def predict(arguments: Namespace) -> None:
 def replay(arguments: Namespace) -> None:
     from trinity_tf.api import replay
     from trinity_tf.cli.progress import console_listener
-    from trinity_tf.evaluation.slices import CLICK_METRICS
+    from trinity_tf.evaluation.slices import CLICK_METRICS, DURATION_METRICS, REQUEST_METRICS
     from trinity_tf.logs.writer import scan_file
 
     with console_listener() as listener:
@@ -128,14 +128,22 @@ def replay(arguments: Namespace) -> None:
             listener,
             launches=dict(arguments.launch),
         )
-    table = table[table["metric"].isin(CLICK_METRICS) & (table["clicks"] >= 10)]
-    pooled = table.pivot_table("pooled", ["slice", "model"], "metric", sort=False).reset_index()
-    _say_table(pooled)
+    table = table[table["clicks"] >= 10].dropna(subset="pooled")
+    metric = table["metric"]
+    is_outcome = ~metric.isin([*CLICK_METRICS, *REQUEST_METRICS, *DURATION_METRICS])
+    for shown in (metric.isin(CLICK_METRICS), metric.isin(REQUEST_METRICS), is_outcome):
+        if shown.any():
+            pooled = table[shown].pivot_table("pooled", ["slice", "model"], "metric", sort=False)
+            _say_table(pooled.reset_index())
+            say("")
     if arguments.launch:
         launches = scan_file(arguments.out / "launches.parquet").collect().to_pandas()
-        say("")
         _say_table(launches[launches["hour"].isna()].drop(columns="hour"))
-    say(f"Intervals, daily means and the duration heads: {arguments.out / 'index.html'}")
+    spared = scan_file(arguments.out / "exploration.parquet").collect().to_pandas()
+    if len(spared):
+        say("Impressions of new items, by each policy and by a threshold that drops as many:")
+        _say_table(spared[spared["slice"] == "all"].drop(columns="slice"))
+    say(f"Definitions, intervals, daily means and durations: {arguments.out / 'index.html'}")
 
 
 def report(arguments: Namespace) -> None:
@@ -166,11 +174,13 @@ def export(arguments: Namespace) -> None:
 
 def experiment(arguments: Namespace) -> None:
     from trinity_tf.cli.progress import console_listener
+    from trinity_tf.simulation.trials.loop import Plan
     from trinity_tf.simulation.trials.run import run_trials
 
     with console_listener() as listener:
-        size = arguments.seeds, arguments.requests
-        figures = run_trials(arguments.out, *size, load_config(arguments.config), listener)
+        seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
+        plan, config = Plan(arguments.requests, arguments.slots), load_config(arguments.config)
+        figures = run_trials(arguments.out, seeds, plan, arguments.arm or (), config, listener)
     for figure in figures:
         say(str(figure))
     say(f"Tables: {arguments.out / 'index.html'}")

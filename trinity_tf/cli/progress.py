@@ -35,7 +35,7 @@ class ConsoleListener(Listener):
         line.highlight_regex(rf"(?<=rows  ){record.outcome}", f"bold {_COLOURS[record.outcome]}")
         self._progress.console.print(line, soft_wrap=True)
         self._progress.advance(self._task)
-        for note in record.notes:
+        for note in record.columns + record.notes:
             self.noted(f"    {note}")
 
 

@@ -2,14 +2,17 @@
 
 import datetime as dt
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
+from pydantic import model_validator
 
 from trinity_tf.components.base import Artifact
 from trinity_tf.evaluation.findings import Finding
 from trinity_tf.evaluation.gate import Check
 from trinity_tf.evaluation.labels import SliceSummary
+from trinity_tf.evaluation.reactions import LostReaction
+from trinity_tf.features.attributes import Attributes
 from trinity_tf.logs.writer import scan_file, shard_file
 from trinity_tf.models.sampling import unsampled
 from trinity_tf.runs.events import is_among, without
@@ -39,8 +42,9 @@ class Events(Artifact):
     scenarios: list[str]
     card_types: list[str]
     sources: list[str]
-    amended: list[dt.date] = []  # Earlier days whose clicks or durations came with this one.
+    amended: list[dt.date] = []  # Earlier days whose outcomes came with this one.
     corrected: list[ScenarioDay] = []  # As `repaired`, where only some scenarios were withheld.
+    has_own_clicks: bool = True  # The log had a `click` column, and not just a table of outcomes.
 
     @property
     def replaced(self) -> list[ScenarioDay]:
@@ -63,14 +67,33 @@ class Examples(Artifact):
 
     rows: dict[Share, int]
     clicks: dict[Share, int]
-    numeric: list[str]
-    categorical: list[str]
+    attributes: Attributes
+    taken: list[str] = []  # How new columns were taken, in words.
     features: Features
     outdated: bool = False  # Counted by rules that have changed since.
     leaks: dict[str, str]  # Attributes left out because they give the click away, and how.
     shards: int | None = None
     sampled: list[Share] = []  # The large ones, which have a sample in `sample-<share>.parquet`.
     has_requests: bool = False  # Earlier releases dropped `request_id`.
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_format_2(cls, stored: Any) -> Any:
+        """It had two kinds of attribute, and a list of each."""
+        if "attributes" in stored:
+            return stored
+        stored = dict(stored)
+        kinds = dict.fromkeys(stored.pop("numeric"), "number")
+        kinds |= dict.fromkeys(stored.pop("categorical"), "category")
+        return stored | {"attributes": {"kinds": kinds}}
+
+    @property
+    def numeric(self) -> list[str]:
+        return self.attributes.numeric
+
+    @property
+    def categorical(self) -> list[str]:
+        return self.attributes.categorical
 
     @property
     def crosses(self) -> list[str]:
@@ -114,6 +137,7 @@ class Monitoring(Artifact):
     late: dict[dt.date, LateDay] = {}
     guest_shares: dict[str, float] = {}  # By scenario.
     calibration: dict[str, list[tuple[float, float, int]]] = {}
+    reactions: dict[str, dict[str, SliceSummary]] = {}  # By name, then scenario.
 
 
 class Statistics(Artifact):
@@ -136,6 +160,7 @@ class Validation(Artifact):
     let_in: list[ScenarioDay] = []  # Withheld until now.
     adopted: list[dt.date] = []  # Blocked days that this day shows to have been the new normal.
     new_normal: dict[str, list[list[dt.date]]] = {}  # By scenario, the days that made each change.
+    lost_reactions: list[LostReaction] = []  # Of this day and of earlier ones.
 
 
 class Part(Frozen):
@@ -151,6 +176,7 @@ class Part(Frozen):
     unamended: dict[str, list[str]] = {}  # and for each, the scenarios on which it isn't trusted.
     only: ScenarioDay | None = None
     without: list[ScenarioDay] = []
+    lost_reactions: list[LostReaction] = []
 
     @property
     def name(self) -> str:

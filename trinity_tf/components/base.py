@@ -11,6 +11,7 @@ from pydantic import BaseModel, PrivateAttr
 from trinity_tf.runs.folder import RunFolder, read_json
 from trinity_tf.runs.inbox import Piece
 from trinity_tf.runs.records import DayOutcome, DayRecord, Frozen, Release
+from trinity_tf.runs.tables import RunTables
 from trinity_tf.runs.withheld import Withheld, withheld_after
 from trinity_tf.schema.config import Config
 
@@ -71,6 +72,7 @@ class Context:
     deployed: Release | None
     pieces: list[Piece]  # The day's rows, and late ones of earlier days.
     files: Sequence[Path] = ()  # The log's, as it is now.
+    tables: RunTables = field(default_factory=RunTables)
     _loaded: dict[Path, Any] = field(default_factory=dict, repr=False)
 
     @property

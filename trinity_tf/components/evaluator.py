@@ -1,5 +1,6 @@
 """Judges the candidate against the deployed model."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,13 +8,15 @@ import polars as pl
 
 from trinity_tf.components.artifacts import Evaluation, Model, Split
 from trinity_tf.components.base import Component, Context, Verdict
-from trinity_tf.components.support.scoring import STEADY, scan, score
+from trinity_tf.components.support.outcome_labels import with_reactions
+from trinity_tf.components.support.scoring import scan, score
 from trinity_tf.evaluation import gate
 from trinity_tf.evaluation.labels import summarise
 from trinity_tf.evaluation.metrics import Floats, Scored, slices
 from trinity_tf.models.loading import load_ranker
 from trinity_tf.runs.events import request_key
 from trinity_tf.runs.records import Release
+from trinity_tf.schema.tasks import STEADY
 
 _ANCHOR_STEPS = 5  # How many promotions back the older model lies.
 
@@ -45,17 +48,32 @@ class Evaluator(Component):
         scenarios = slices(rows["scenario"])
         summary = summarise(candidate, scenarios)
 
-        def predictions(releases: list[Release]) -> tuple[dict[str, Floats], gate.Steady]:
-            served, steady = {}, {}
-            for release in releases:
-                reference = load_ranker(context.folder.root / release.model)
-                theirs, name = (
-                    score(reference, judged).filter(is_current),
-                    f"version {release.version}",
-                )
-                served[name], steady[name] = _floats(theirs["p_click"]), _floats(theirs[STEADY])
-            ordinary = ~rows["is_outdated"].to_numpy()
+        ordinary = ~rows["is_outdated"].to_numpy()
+
+        def outputs_of(releases: list[Release]) -> dict[str, pl.DataFrame]:
+            rankers = {r.version: load_ranker(context.folder.root / r.model) for r in releases}
+            return {
+                f"version {version}": score(reference, judged).filter(is_current)
+                for version, reference in rankers.items()
+            }
+
+        def clicks(references: dict[str, pl.DataFrame]) -> tuple[dict[str, Floats], gate.Steady]:
+            served = {name: _floats(theirs["p_click"]) for name, theirs in references.items()}
+            steady = {name: _floats(theirs[STEADY]) for name, theirs in references.items()}
             return served, gate.Steady(_floats(outputs[STEADY]), steady, ordinary)
+
+        def reactions(references: dict[str, pl.DataFrame]) -> list[gate.Check]:
+            """Each that the candidate has a head for, against the references that have one too."""
+            checks = []
+            for name in (n for n in context.config.log.outcomes if n in ranker.spec.outcomes):
+                output = f"p_{name}"
+                labels = with_reactions(judged, [name]).select(name).collect().filter(is_current)
+                ours = replace(candidate, label=_floats(labels[name]), p=_floats(outputs[output]))
+                for against, theirs in references.items():
+                    if output in theirs.columns:
+                        p = _floats(theirs[output])
+                        checks += gate.check_reaction(name, ours, against, p, ordinary)
+            return checks
 
         settings, deployed = context.config.gate, context.deployed
         if settings.mode == "off" or (settings.mode == "paper" and not deployed):
@@ -65,12 +83,14 @@ class Evaluator(Component):
             base = rows["scenario"].replace_strict(rates, default=ranker.spec.rates[0])
             decision = gate.judge_first(candidate, base.to_numpy())
         elif settings.mode == "paper":
-            served, steady = predictions([deployed])
+            served, steady = clicks(outputs_of([deployed]))
             name, p = served.popitem()
             decision = gate.judge_as_paper(candidate, name, p, scenarios, settings.delta, steady)
         else:
-            served, steady = predictions(references_for(deployed, context.folder.releases()))
-            decision = gate.judge(candidate, served, scenarios, steady, rows["slate"].to_numpy())
+            references = outputs_of(references_for(deployed, context.folder.releases()))
+            served, steady = clicks(references)
+            slates, of_reactions = rows["slate"].to_numpy(), reactions(references)
+            decision = gate.judge(candidate, served, scenarios, steady, slates, of_reactions)
         verdict = Verdict(
             outcome="promoted" if decision.promote else "rejected", reason=decision.reason
         )

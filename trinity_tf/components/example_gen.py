@@ -7,6 +7,7 @@ import polars as pl
 
 from trinity_tf.components.artifacts import Events, Examples, Share, share_files
 from trinity_tf.components.base import Component, Context
+from trinity_tf.components.support.column_notes import describe_columns
 from trinity_tf.components.support.counting import count
 from trinity_tf.components.support.history import trusted_days
 from trinity_tf.evaluation.leaks import find_leaks
@@ -27,7 +28,8 @@ class ExampleGen(Component):
         past = context.past(Examples)
         last = next((past[day] for day in reversed(trusted_days(context)) if day in past), None)
         log = context.config.log
-        attributes = find_attributes(sound, log, last.categorical if last else ())
+        earlier = last.attributes if last else None
+        attributes = find_attributes(sound, log, earlier)
         leaks = find_leaks(sound, attributes, log.trusted, last.leaks if last else {})
         attributes = attributes.without(leaks)
         features = features_to_count(attributes, context.config, last.features if last else None)
@@ -40,6 +42,7 @@ class ExampleGen(Component):
         faulty = rows.filter(pl.col(FAULT).is_not_null())
         sizes = {share: part.height for share, part in shares.items()}
         clicks = {share: int(part["click"].sum()) for share, part in shares.items()}
+        taken = describe_columns(sound, attributes, log, earlier)
         del rows, sound
         shards = count(context, out, events, shares, faulty, features)
         sampled = [share for share, size in sizes.items() if size > SAMPLE_ROWS]
@@ -50,13 +53,13 @@ class ExampleGen(Component):
         return Examples(
             rows=sizes,
             clicks=clicks,
-            numeric=attributes.numeric,
-            categorical=attributes.categorical,
+            attributes=attributes,
             features=features,
             leaks=leaks,
             shards=shards,
             sampled=sampled,
             has_requests=True,
+            taken=taken,
         )
 
 

@@ -2,25 +2,32 @@
 
 import datetime as dt
 from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
 from trinity_tf.components.artifacts import OUTCOMES_FILE, Events
 from trinity_tf.components.base import Component, Context
+from trinity_tf.components.support.amendments import (
+    describe_new_rows,
+    find_amendments,
+    labelled_at_last,
+    new_to_the_day,
+)
 from trinity_tf.components.support.corrections import late_rows
-from trinity_tf.components.support.history import as_it_stands
+from trinity_tf.components.support.history import had_own_clicks
 from trinity_tf.components.support.new_scenarios import announce
 from trinity_tf.errors import InputError
 from trinity_tf.features.layout import Layout, layout_of, with_card_type
+from trinity_tf.logs.outcome_tables import has_clicks
 from trinity_tf.logs.reader import FAULT, concat
-from trinity_tf.logs.repeats import OUTCOME_SCHEMA, new_outcomes, without_repeats
+from trinity_tf.logs.repeats import without_repeats
 from trinity_tf.logs.writer import scan_file
-from trinity_tf.runs.events import readable, unmatched, without
+from trinity_tf.runs.events import readable, unmatched
 from trinity_tf.runs.inbox import DAY, EVENT_SCHEMA, Piece
-from trinity_tf.runs.records import ScenarioDay
+from trinity_tf.runs.withheld import in_order
 from trinity_tf.schema.features import HISTORY, Features, window_seconds
+from trinity_tf.schema.tasks import time_column
 
 _MONTH = dt.timedelta(seconds=window_seconds(HISTORY), days=2)
 
@@ -38,19 +45,30 @@ class Ingest(Component):
             rows.filter(pl.col(DAY) < context.day),
             rows.filter(pl.col(DAY) == context.day),
         )
-        late, replaced = late_rows(earlier, context)
+        log = context.config.log
+        is_broken = rows[FAULT].count() == rows.height
+        has_own_clicks = had_own_clicks(batches) if is_broken else has_clicks(rows)
+        tables = context.tables.on(context.day, log, has_own_clicks)
+        late, replaced = late_rows(earlier, context, tables)
         recent = {day: batch for day, batch in batches.items() if day > context.day - _MONTH}
+        news = new_to_the_day(tables.outcomes, context) if tables.outcomes else None
+        if news:
+            again = labelled_at_last(news, context, context.day - _MONTH, replaced)
+            late, replaced = concat([late, *again.values()]), in_order([*replaced, *again])
+        amendments = find_amendments(rows, news, recent, replaced, log.outcomes)
+        rows = without_repeats(concat([late, own]), log.outcomes)
+        rows = rows.filter(~pl.col("event_id").is_in(amendments.ids.implode()).fill_null(False))
+        rows, matches = tables.join(rows)
+        notes += matches + (describe_new_rows(news, context, recent) if news else [])
         features = Features(windows=context.config.features.windows)
-        repeats = _repeats(rows, recent, replaced)
-        rows = without_repeats(concat([late, own]))
-        rows = rows.filter(~pl.col("event_id").is_in(repeats.ids.implode()).fill_null(False))
         rows = _within_limits(rows, recent.values(), features).sort(
             "timestamp", maintain_order=True
         )
         rows.write_parquet(out / "events.parquet")
-        if repeats.amended:
-            repeats.outcomes.write_parquet(out / OUTCOMES_FILE)
-            notes.append(f"{repeats.outcomes.height:,} earlier rows gained a click or a duration.")
+        if amendments.days:
+            amendments.outcomes.write_parquet(out / OUTCOMES_FILE)
+            what = "a click, a duration or a reaction" if log.outcomes else "a click or a duration"
+            notes.append(f"{amendments.outcomes.height:,} earlier rows gained {what}.")
 
         own, late = (rows.filter((pl.col(DAY) == context.day) == x) for x in (True, False))
         notes += [f"{late.height:,} rows of earlier days arrived late."] if late.height else []
@@ -62,6 +80,8 @@ class Ingest(Component):
         notes += announce(dict(readable(rows)["scenario"].value_counts().iter_rows()), known)
         seconds = pl.col("duration_s").fill_null(0).ceil().cast(pl.Int64)
         end = pl.max_horizontal("timestamp", "click_timestamp").to_physical() + seconds * 10**9
+        times = [name for name in map(time_column, log.outcomes) if name in rows.columns]
+        end = pl.max_horizontal(end, *(pl.col(name).to_physical() for name in times))
         sources = [piece.source for piece in context.pieces if piece.day == context.day]
         return Events(
             rows=own.height,
@@ -76,38 +96,10 @@ class Ingest(Component):
             scenarios=list(layout.scenarios),
             card_types=list(layout.card_types),
             sources=sorted({str(piece.source.path) for piece in context.pieces}),
-            amended=repeats.amended,
+            amended=amendments.days,
+            has_own_clicks=has_own_clicks,
             notes=notes,
         )
-
-
-@dataclass(frozen=True)
-class _Repeats:
-    """The arriving rows whose `event_id` is stored already."""
-
-    ids: pl.Series
-    outcomes: pl.DataFrame  # What they add to the stored rows,
-    amended: list[dt.date]  # and the days with which those had arrived.
-
-
-def _repeats(
-    rows: pl.DataFrame, recent: dict[dt.date, Events], replaced: list[ScenarioDay]
-) -> _Repeats:
-    arriving = rows["event_id"].drop_nulls()
-    ids, outcomes, amended = [arriving.clear()], [OUTCOME_SCHEMA.to_frame()], []
-    for arrival, batch in recent.items() if len(arriving) else ():
-        sound = without(batch.scan().filter(pl.col(FAULT).is_null()), replaced)
-        repeated = sound.filter(pl.col("event_id").is_in(arriving.implode()))
-        stored = (
-            as_it_stands(repeated, arrival, recent).select("timestamp", *OUTCOME_SCHEMA).collect()
-        )
-        ids.append(stored["event_id"])
-        again = rows.filter(pl.col("event_id").is_in(stored["event_id"].implode()))
-        added = new_outcomes(again, stored)
-        if added.height:
-            outcomes.append(added)
-            amended.append(arrival)
-    return _Repeats(pl.concat(ids), pl.concat(outcomes), amended)
 
 
 def _current_rows(pieces: list[Piece]) -> pl.DataFrame:

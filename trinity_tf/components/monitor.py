@@ -1,6 +1,7 @@
 """Measures the day's click rates, and the deployed model on rows that it has never seen."""
 
 import datetime as dt
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,10 @@ import polars as pl
 from trinity_tf.components.artifacts import Events, Examples, LateDay, Monitoring
 from trinity_tf.components.base import Component, Context
 from trinity_tf.components.support.history import as_it_stands
-from trinity_tf.components.support.scoring import STEADY, score
+from trinity_tf.components.support.outcome_labels import satisfied_label, with_reactions
+from trinity_tf.components.support.scoring import score
 from trinity_tf.evaluation.metrics import Scored, calibration_curve
+from trinity_tf.evaluation.reactions import summarise_reactions
 from trinity_tf.evaluation.traffic import describe
 from trinity_tf.models.loading import load_ranker
 from trinity_tf.models.ranker import Ranker
@@ -19,7 +22,7 @@ from trinity_tf.runs.events import KEY, is_among
 from trinity_tf.runs.inbox import DAY
 from trinity_tf.runs.records import ScenarioDay
 from trinity_tf.runs.withheld import covers
-from trinity_tf.schema.tasks import is_satisfied
+from trinity_tf.schema.tasks import STEADY
 
 # Late rows, as a share of their scenario-day's rows or clicks.
 _JUDGED_AGAIN = 0.05
@@ -32,7 +35,8 @@ class Monitor(Component):
     def run(self, context: Context, out: Path, events: Events, examples: Examples) -> Monitoring:
         deployed = context.deployed
         ranker = load_ranker(context.folder.root / deployed.model) if deployed else None
-        arrived = _scored(examples.scan(), ranker)
+        reactions = context.config.log.outcomes
+        arrived = _scored(examples.scan(), ranker, reactions)
         rows = arrived.filter(pl.col(DAY) == context.day)
         scenarios = describe(rows, context.config.log.timezone, STEADY)
         return Monitoring(
@@ -42,13 +46,17 @@ class Monitor(Component):
             guest_shares={name: summary.guest_share or 0 for name, summary in scenarios.items()},
             late=_late_days(context, events, arrived.filter(pl.col(DAY) < context.day), ranker),
             calibration=_curves(rows, ranker.spec) if ranker and rows.height else {},
+            reactions=summarise_reactions(rows, reactions),
         )
 
 
-def _scored(table: pl.LazyFrame, ranker: Ranker | None) -> pl.DataFrame:
-    rows = table.select(*KEY, DAY, "click", "duration_s").collect()
+def _scored(
+    table: pl.LazyFrame, ranker: Ranker | None, reactions: Sequence[str] = ()
+) -> pl.DataFrame:
+    labels = sorted({*reactions, *(ranker.spec.outcomes if ranker else ())})
+    rows = with_reactions(table, labels).select(*KEY, DAY, "click", "duration_s", *labels).collect()
     if ranker and rows.height:
-        return rows.hstack(score(ranker, table))
+        return rows.with_columns(score(ranker, table))
     return rows.with_columns(pl.lit(np.nan, pl.Float32).alias(n) for n in ("p_click", STEADY))
 
 
@@ -96,15 +104,15 @@ def _late_shares(late: pl.DataFrame, stored: list[pl.LazyFrame]) -> pl.DataFrame
 
 
 def _curves(rows: pl.DataFrame, spec: Spec) -> dict[str, list[tuple[float, float, int]]]:
-    targets = {"click": (rows, rows["click"], rows["p_click"])}
+    targets = {"click": (pl.col("click"), pl.col("p_click"))}
+    if (satisfied := satisfied_label(spec)) is not None:
+        targets["satisfaction"] = satisfied, pl.col("p_satisfied")
     if spec.duration_edges:
-        known = rows.filter((pl.col("click") == 0) | pl.col("duration_s").is_not_null())
-        satisfied = is_satisfied(known["click"] == 1, known["duration_s"], spec.satisfied_after_s)
-        targets["satisfaction"] = known, satisfied, known["p_satisfied"]
-        timed = known.filter(pl.col("click") == 1)
-        longest = timed["duration_s"] > spec.duration_edges[-1]
-        targets["longest duration class"] = timed, longest, timed["p_duration"].arr.last()
-    return {
-        name: calibration_curve(Scored.of(label, p, part["user_id"]))
-        for name, (part, label, p) in targets.items()
-    }
+        longest = pl.when(pl.col("click") == 1).then(pl.col("duration_s") > spec.duration_edges[-1])
+        targets["longest duration class"] = longest, pl.col("p_duration").arr.last()
+    targets |= {name: (pl.col(name), pl.col(f"p_{name}")) for name in spec.outcomes}
+    curves = {}
+    for name, (label, p) in targets.items():
+        known = rows.select("user_id", label=label, p=p).drop_nulls("label")
+        curves[name] = calibration_curve(Scored.of(known["label"], known["p"], known["user_id"]))
+    return curves

@@ -15,6 +15,7 @@ from trinity_tf.models.exported.servable import Servable
 from trinity_tf.models.loading import load_ranker
 from trinity_tf.models.ranker import Ranker
 from trinity_tf.runs.releases import publish
+from trinity_tf.schema.attributes import PER_REQUEST
 
 _CHECK_ROWS = 256
 _CANDIDATES = 32
@@ -59,7 +60,8 @@ def export_checked(ranker: Ranker, examples: Examples, folder: Path) -> None:
     every = sum(examples.rows.values()) // _CHECK_ROWS + 1
     rows = examples.scan().gather_every(every).collect(engine="streaming")
     manifest = export(ranker, folder)
-    users_part = ["user_id", "scenario", *manifest.user_cells, *manifest.user_attributes]
+    users_part = [*manifest.user_cells, *manifest.request_attributes, "user_id", "scenario"]
+    users_part += ["timestamp", *(n for n in manifest.clock.times if n.startswith(PER_REQUEST))]
     slate = rows.head(_CANDIDATES).with_columns(
         pl.col(name).first() for name in users_part if name in rows.columns
     )

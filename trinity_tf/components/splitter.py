@@ -21,6 +21,7 @@ from trinity_tf.components.base import Component, Context, Verdict
 from trinity_tf.components.support.history import replaced_since
 from trinity_tf.components.support.tracks import Today, adoptions, scenario_tracks
 from trinity_tf.evaluation.gate import MIN_CLICKS
+from trinity_tf.evaluation.reactions import LostReaction
 from trinity_tf.evaluation.trust import normal_since
 from trinity_tf.runs.inbox import DAY
 from trinity_tf.runs.records import ScenarioDay
@@ -55,7 +56,7 @@ class Splitter(Component):
         gate = context.config.gate
         batches = context.past(Events) | {context.day: events}
         withheld = context.withheld.difference(validation.let_in).union(validation.kept_out)
-        usable = _usable_parts(context, batches, examples, withheld)
+        usable = _usable_parts(context, batches, examples, withheld, validation.lost_reactions)
 
         # A day that brought only late rows to use counts with the next, as a skipped one does.
         skipped = {record.day for record in context.history if record.outcome == "skipped"}
@@ -113,6 +114,7 @@ def _usable_parts(
     batches: dict[dt.date, Events],
     examples: Examples,
     withheld: Withheld,
+    lost_reactions: list[LostReaction],
 ) -> list[tuple[Part, _Size]]:
     """Every stored part that has trusted rows, oldest first."""
     usable = []
@@ -139,6 +141,7 @@ def _usable_parts(
                     unamended={path: names for path, names in amending.items() if names},
                     only=only,
                     without=in_order(gone if only else gone + apart),
+                    lost_reactions=[one for one in lost_reactions if one.day in days],
                 )
                 size = _size(part, stored)
                 usable += [(part, size)] if size.rows else []

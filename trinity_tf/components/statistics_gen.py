@@ -83,7 +83,15 @@ def late_statistics(events: Events, examples: Examples, day: dt.date, rows: int)
 def _log_columns(events: Events, examples: Examples, day: dt.date | None) -> pl.LazyFrame:
     rows = events.scan().filter(pl.col(DAY) == day) if day else events.scan()
     names = ["user_id", "item_id", "scenario", "card_type", "click", "duration_s"]
-    return rows.select(*names, *map(_number, examples.numeric), *examples.categorical)
+    found = examples.attributes
+    texts = found.of("category", "tags", "text", "time")
+    vectors = (_vector(name, found.sizes[name]) for name in found.of("vector"))
+    return rows.select(*names, *map(_number, found.numeric), *texts, *vectors)
+
+
+def _vector(name: str, size: int) -> pl.Expr:
+    """Its presence alone."""
+    return pl.when(pl.col(name).is_not_null()).then(pl.lit(f"{size} numbers")).alias(name)
 
 
 def _number(name: str) -> pl.Expr:

@@ -14,7 +14,6 @@ from trinity_tf.components.artifacts import Examples, Model, Part, Split
 from trinity_tf.components.base import Component, Context, Verdict
 from trinity_tf.components.support.scoring import scan, scan_sample
 from trinity_tf.engines.distribute import descend_together
-from trinity_tf.features.attributes import Attributes
 from trinity_tf.logs.writer import scan_file
 from trinity_tf.models.descent import Curve
 from trinity_tf.models.feed import Feed
@@ -24,8 +23,6 @@ from trinity_tf.models.sampling import sample_of, unsampled
 from trinity_tf.models.spec import Spec
 from trinity_tf.models.training import train
 from trinity_tf.runs.inbox import DAY
-from trinity_tf.schema.columns import attributes
-from trinity_tf.schema.config import Config
 
 
 class Trainer(Component):
@@ -43,18 +40,19 @@ class Trainer(Component):
         config, notes = context.config, []
         empty = Spec.empty(config, self.own_network)
         parent = context.deployed and load_ranker(context.folder.root / context.deployed.model)
-        if parent and not _can_start(parent.spec, empty, config):
+        if parent and (
+            parent.spec.reads_ignored(config.log) or not parent.spec.has_network_of(empty)
+        ):
             parent = None
             split = split.model_copy(update={"fresh": split.replay + split.fresh, "replay": []})
             notes.append("The config changed the network, so training started from new weights.")
 
-        found = Attributes(examples.numeric, examples.categorical)
         together = (
             partial(descend_together, context.folder.root) if config.scale.distribute else None
         )
         with atomic.scratch(out) as scratch:
             feed = _feed(context, split, scratch)
-            ranker, curve = train(parent or empty, feed, found, config, together)
+            ranker, curve = train(parent or empty, feed, examples.attributes, config, together)
         ranker.store(out)
         _log_for_tensorboard(curve, out)
         diverged = Verdict(outcome="rejected", reason="Training diverged: the loss is not finite.")
@@ -69,11 +67,6 @@ class Trainer(Component):
             verdict=None if math.isfinite(curve.losses[-1]) else diverged,
             notes=notes,
         )
-
-
-def _can_start(parent: Spec, wanted: Spec, config: Config) -> bool:
-    none_is_ignored = attributes(parent.attributes, config.log) == parent.attributes
-    return none_is_ignored and parent.has_network_of(wanted)
 
 
 def _feed(context: Context, split: Split, scratch: Path) -> Feed:

@@ -20,6 +20,7 @@ from trinity_tf.components.base import Component, Context, Verdict
 from trinity_tf.components.schema_gen import reference_statistics
 from trinity_tf.components.statistics_gen import late_statistics
 from trinity_tf.components.support.history import stored_events
+from trinity_tf.components.support.lost_reactions import lost_reactions
 from trinity_tf.components.support.tracks import scenario_tracks
 from trinity_tf.engines import own_schema
 from trinity_tf.engines.anomalies import schema_findings
@@ -105,6 +106,8 @@ class ExampleValidator(Component):
             if one.day in events.amended and covers(kept_out, day, one.scenario)
         }
 
+        lost, about_reactions = lost_reactions(context, events, monitoring)
+        findings += about_reactions
         findings += _miscalibrated(monitoring, kept_out, day)
         findings.sort(key=lambda f: (_SEVERITIES.index(f.severity), f.shared_with is not None))
         is_blocked = ScenarioDay(day) in kept_out or (
@@ -121,6 +124,7 @@ class ExampleValidator(Component):
             let_in=in_order(let_in),
             adopted=adopted,
             new_normal=new_normal,
+            lost_reactions=lost,
             notes=notes,
             verdict=Verdict(outcome="blocked", reason=causes[0].message) if is_blocked else None,
         )
@@ -136,7 +140,7 @@ def _notes(
         if is_blocked and about.day == day:
             continue
         if finding.severity == "warning":
-            if finding.scenario:
+            if finding.scenario or finding.key.startswith("reaction"):
                 yield WARNING + finding.message
             elif finding.key.startswith(("leak", "faults")):
                 yield finding.message

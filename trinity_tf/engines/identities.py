@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from trinity_tf.schema.attributes import PER_REQUEST
+
 
 def is_personal_id(name: str) -> bool:
     """`user_id`, and ids such as `item_author_id`, which may be users' too."""
@@ -9,7 +11,7 @@ def is_personal_id(name: str) -> bool:
 
 
 def identifying_columns(statistics: Any) -> set[str]:
-    """The personal ids, and the user attributes with about a value a user, such as an email."""
+    """The personal ids, and attributes with about a value a user, such as an email or an IP."""
     distinct = {
         feature.path.step[0]: feature.string_stats.unique
         for dataset in statistics.datasets[:1]
@@ -20,7 +22,7 @@ def identifying_columns(statistics: Any) -> set[str]:
     return {
         name
         for name, values in distinct.items()
-        if is_personal_id(name) or (name.startswith("user_") and 2 * values >= users)
+        if is_personal_id(name) or (name.startswith(PER_REQUEST) and 2 * values >= users)
     }
 
 

@@ -1,6 +1,6 @@
 """Whether a candidate may replace the deployed model. docs/gate.md gives the reasons."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -14,6 +14,7 @@ from trinity_tf.evaluation.metrics import (
     Slices,
     auc,
     copc,
+    has_both_classes,
     log_loss,
     slate_auc,
 )
@@ -25,6 +26,11 @@ MIN_CLICKS = 10  # Of each class, for a slice to count as evidence.
 _OVERALL_Z, _OVERALL_AUC_CAP, _LOSS_CAP = 1.645, 0.01, 0.02
 _SCENARIO_Z, _SCENARIO_AUC_CAP = 2.576, 0.08  # Wider, as there are many scenarios.
 _COPC_Z, _MIN_DELTA = 2.0, 0.03
+
+# A reaction is rare and its head noisy, so it holds a model back only when it is clearly worse.
+MIN_REACTIONS = 30
+_REACTION_AUC_RANGE = (0.01, _SCENARIO_AUC_CAP)  # The least and the greatest tolerance.
+_REACTION_LOSS_RANGE = (0.02, 0.2)  # As shares of the reference's.
 
 _MIN_SLATES = 30  # With a click and a non-click.
 
@@ -57,12 +63,17 @@ class Check:
     reference: float | None = None
     tolerance: float | None = None
     interval: tuple[float, float] | None = None  # 95%, of candidate - reference.
+    reaction: str | None = None  # None for the click.
+
+    @property
+    def title(self) -> str:
+        return self.metric if self.reaction is None else f"{self.metric} of {self.reaction}"
 
     def __str__(self) -> str:
         where = "overall" if self.scenario is None else f"on {self.scenario}"
         digits = 2 if self.metric == "COPC" else 4
         return (
-            f"{self.metric} {where} is {self.candidate:.{digits}f} against "
+            f"{self.title} {where} is {self.candidate:.{digits}f} against "
             f"{self.reference:.{digits}f} for {self.against}"
         )
 
@@ -87,10 +98,12 @@ def judge(
     scenarios: Slices,
     steady: Steady | None = None,
     slates: NDArray[np.integer] | None = None,
+    reactions: Sequence[Check] = (),
 ) -> Decision:
     """Accepts a candidate that is no worse than each reference, overall and in every scenario.
 
     The first reference is the deployed model. `slates` gives each row's request as a code.
+    `reactions` come from `check_reaction`, and decide like any overall check.
     """
     steady = steady or Steady(candidate.p, references, np.ones(len(candidate.p), bool))
     unmoved = replace(candidate, p=steady.candidate)
@@ -104,8 +117,35 @@ def judge(
         )
         if slates is not None:
             checks += _order_in_slates(candidate, reference, name, scenarios, slates)
+    checks += reactions
     outweighed = _outweighed(checks, unmoved, steady.references, scenarios)
     return outweighed or _decide(checks, f"No worse on held-out rows: {checks[0]}.")
+
+
+def check_reaction(
+    reaction: str, candidate: Scored, against: str, theirs: Floats, ordinary: NDArray[np.bool_]
+) -> list[Check]:
+    """AUC, log loss and COPC of one reaction's head, on the rows whose label is not NaN."""
+    is_known = ~np.isnan(candidate.label)
+    reference = replace(candidate, p=theirs).where(is_known)
+    candidate, ordinary = candidate.where(is_known), ordinary[is_known]
+    if candidate.rarer_class < MIN_REACTIONS:
+        checks = [Check("AUC", None, against, "insufficient evidence")]
+    else:
+        new, old = auc(candidate), auc(reference)
+        tolerance = np.clip(_SCENARIO_Z * (new - old).error, *_REACTION_AUC_RANGE)
+        passed = new.value >= old.value - tolerance
+        checks = [_check("AUC", None, against, new, old, passed, tolerance)]
+        new, old = log_loss(candidate), log_loss(reference)
+        share = np.clip(_SCENARIO_Z * (new - old).error / old.value, *_REACTION_LOSS_RANGE)
+        passed = new.value <= old.value * (1 + share)
+        checks.append(_check("log loss", None, against, new, old, passed, share * old.value))
+    candidate, reference = candidate.where(ordinary), reference.where(ordinary)
+    if max(candidate.label.sum(), candidate.p.sum()) < MIN_REACTIONS:
+        checks.append(Check("COPC", None, against, "insufficient evidence"))
+    else:
+        checks.append(_copc(candidate, reference, None, against, _delta(candidate)))
+    return [replace(check, reaction=reaction) for check in checks]
 
 
 def judge_as_paper(
@@ -158,8 +198,7 @@ def _order_in_slates(
     candidate: Scored, reference: Scored, name: str, scenarios: Slices, slates: NDArray[np.integer]
 ) -> Iterator[Check]:
     """AUC over all rows also rewards telling users apart, which changes no slate's order."""
-    clicks = np.bincount(slates, candidate.label)
-    is_mixed = ((clicks > 0) & (clicks < np.bincount(slates)))[slates]
+    is_mixed = has_both_classes(candidate, slates)
     parts: dict[str | None, NDArray[np.bool_]] = {None: is_mixed}
     if len(scenarios) > 1:
         parts |= {scenario: rows & is_mixed for scenario, rows in scenarios.items()}
@@ -222,7 +261,9 @@ def _auc(
     return _check("AUC", scenario, name, new, old, new.value >= old.value - tolerance, tolerance)
 
 
-def _copc(candidate: Scored, reference: Scored, scenario: str, name: str, delta: float) -> Check:
+def _copc(
+    candidate: Scored, reference: Scored, scenario: str | None, name: str, delta: float
+) -> Check:
     new, old = copc(candidate), copc(reference)
     passed = abs(1 - new.value) <= abs(1 - old.value) + delta
     return _check("COPC", scenario, name, new, old, passed, delta)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from trinity_tf.evaluation import metrics
+from trinity_tf.evaluation.slices import as_shown
 
 Launches = Mapping[str, dt.date]  # Each scenario's first day.
 
@@ -28,7 +29,7 @@ def is_hidden(launches: Launches, day: pl.Expr) -> pl.Expr:
 
 
 def measure_launches(rows: pl.DataFrame, launches: Launches) -> pl.DataFrame:
-    """`rows` has `day`, `hour`, `user_id`, `scenario`, `click` and `p_click`."""
+    """`rows` has `day`, `hour`, `user_id`, `scenario`, `click`, and `p_click` also `as_shown`."""
     table = []
     for scenario, first_day in launches.items():
         own = rows.filter(scenario=scenario).sort("day", "hour")
@@ -41,5 +42,6 @@ def measure_launches(rows: pl.DataFrame, launches: Launches) -> pl.DataFrame:
 
 def _figures(rows: pl.DataFrame) -> tuple[float, ...]:
     scored = metrics.Scored.of(rows["click"], rows["p_click"], rows["user_id"])
-    values = (metric(scored).value for metric in (metrics.auc, metrics.log_loss, metrics.copc))
-    return rows.height, int(scored.label.sum()), *values
+    shown = metrics.Scored.of(rows["click"], rows[as_shown("p_click")], rows["user_id"])
+    estimates = metrics.auc(scored), metrics.log_loss(shown), metrics.copc(shown)
+    return rows.height, int(scored.label.sum()), *(estimate.value for estimate in estimates)

@@ -11,6 +11,8 @@ from scipy.special import bdtr
 
 from trinity_tf.evaluation.metrics import Scored, auc
 from trinity_tf.features.attributes import Attributes
+from trinity_tf.logs.content import read_times
+from trinity_tf.schema.attributes import Kind
 
 _OWNERS = ("user_id", "item_id")
 _MIN_CLASS = 30
@@ -30,11 +32,17 @@ def find_leaks(
 ) -> dict[str, str]:
     """How each attribute that leaks does so. A `known` one leaks even if these rows hide it."""
     found = {
-        name: known.get(name) or giveaway(rows, name, name in attributes.numeric)
-        for name in attributes.names
+        name: known.get(name) or _giveaway_of(kind, rows, name)
+        for name, kind in attributes.kinds.items()
         if name not in trusted
     }
     return {name: how for name, how in found.items() if how}
+
+
+def _giveaway_of(kind: Kind, rows: pl.DataFrame, name: str) -> str | None:
+    if kind == "time":  # Such as that of the last click, written over at each.
+        rows = rows.with_columns(pl.Series(name, read_times(rows[name], "UTC")))
+    return giveaway(rows, name, is_numeric=kind in ("number", "time"))
 
 
 def giveaway(rows: pl.DataFrame, name: str, is_numeric: bool) -> str | None:

@@ -97,35 +97,61 @@ def auc(rows: Scored) -> Estimate:
     return rows.estimate(value, (share - value) / np.where(click, clicks.sum(), others.sum()))
 
 
-def user_auc(rows: Scored) -> Estimate:
-    """AUC within each user who has both classes, weighted by the user's rows."""
-    table = pl.DataFrame({"user": rows.user, "p": rows.p})
-    rank = table.select(pl.col("p").rank().over("user")).to_series().to_numpy()
-    size, clicks, ranks = (
-        np.bincount(rows.user, weights, rows.users)
-        for weights in (None, rows.label, rank * rows.label)
-    )
-    pairs = clicks * (size - clicks)
-    if not pairs.any():
-        return undefined()
-    own = (ranks - clicks * (clicks + 1) / 2) / np.maximum(pairs, 1)
-    weight = size * (pairs > 0) / size[pairs > 0].sum()
-    value = float(own @ weight)
-    return Estimate(value, weight * (own - value))
+def user_auc(rows: Scored, user_day: NDArray[np.integer]) -> Estimate:
+    """AUC within each user's day that has both classes, weighted by its rows."""
+    own = _auc_by_group(rows, user_day)
+    return _mean_over_groups(rows, user_day, own, np.bincount(user_day))
 
 
 def slate_auc(rows: Scored, slate: NDArray[np.integer]) -> Estimate:
     """AUC within a request: the mean over those that have both classes. `slate` holds codes."""
-    table = pl.DataFrame({"slate": slate, "p": rows.p})
-    rank = table.select(pl.col("p").rank().over("slate")).to_series().to_numpy()
-    size, clicks, ranks = (np.bincount(slate, w) for w in (None, rows.label, rank * rows.label))
+    return _mean_over_groups(rows, slate, _auc_by_group(rows, slate))
+
+
+def slate_ndcg(rows: Scored, slate: NDArray[np.integer]) -> Estimate:
+    """nDCG within a request: the mean over those whose labels differ.
+
+    The label is the gain, and rank r is discounted by log2(1 + r). Ties share their discounts.
+    """
+    table = pl.DataFrame({"slate": slate, "p": rows.p, "label": rows.label})
+
+    def dcg(by: str) -> Floats:
+        rank = pl.col(by).rank("ordinal", descending=True).over("slate")
+        discounts = table.with_columns(discount=1 / (rank + 1).log(2))
+        shared = discounts.select(pl.col("discount").mean().over("slate", by))
+        return np.bincount(slate, rows.label * shared.to_series().to_numpy()).astype(float)
+
+    differs = table.select(pl.col("label").n_unique().over("slate") > 1).to_series().to_numpy()
+    ideal = np.where(np.bincount(slate, differs) > 0, dcg("label"), np.nan)
+    return _mean_over_groups(rows, slate, dcg("p") / ideal)
+
+
+def has_both_classes(rows: Scored, group: NDArray[np.integer]) -> NDArray[np.bool_]:
+    """For each row, whether its group has a click and a non-click."""
+    clicks = np.bincount(group, rows.label)
+    return ((clicks > 0) & (clicks < np.bincount(group)))[group]
+
+
+def _auc_by_group(rows: Scored, group: NDArray[np.integer]) -> Floats:
+    """NaN for a group that lacks a class."""
+    table = pl.DataFrame({"group": group, "p": rows.p})
+    rank = table.select(pl.col("p").rank().over("group")).to_series().to_numpy()
+    size, clicks, ranks = (np.bincount(group, w) for w in (None, rows.label, rank * rows.label))
     pairs = clicks * (size - clicks)
-    if not pairs.any():
+    return (ranks - clicks * (clicks + 1) / 2) / np.where(pairs > 0, pairs, np.nan)
+
+
+def _mean_over_groups(
+    rows: Scored, group: NDArray[np.integer], own: Floats, weight: NDArray | float = 1.0
+) -> Estimate:
+    """The weighted mean of the groups' `own` values, leaving out those that are NaN."""
+    is_defined = ~np.isnan(own)
+    if not is_defined.any():
         return undefined()
-    own = (ranks - clicks * (clicks + 1) / 2) / np.maximum(pairs, 1)
-    value = own[pairs > 0].mean()
-    influence = (own - value) * (pairs > 0) / np.count_nonzero(pairs)
-    return rows.estimate(value, influence[slate] / size[slate])
+    share = weight * is_defined / np.sum(weight * is_defined)
+    value = np.nan_to_num(own) @ share
+    influence = np.nan_to_num(own - value) * share
+    return rows.estimate(value, influence[group] / np.bincount(group)[group])
 
 
 def log_loss(rows: Scored) -> Estimate:

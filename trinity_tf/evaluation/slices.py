@@ -1,7 +1,7 @@
 """The replay's tables: metrics by slice, pooled and as the mean over days, with intervals."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -13,13 +13,12 @@ from trinity_tf.evaluation.metrics import Estimate, Scored
 COLD_USER_VIEWS = 5  # Cold means fewer views than this in the 30 days before the row.
 COLD_ITEM_VIEWS = 20
 
-CLICK_METRICS: dict[str, Callable[[Scored], Estimate]] = {
-    "AUC": metrics.auc,
-    "per-user AUC": metrics.user_auc,
-    "log loss": metrics.log_loss,
-    "COPC": metrics.copc,
-    "calibration error": metrics.calibration_error,
-}
+CLICK_METRICS = ("AUC", "per-user AUC", "log loss", "COPC", "calibration error")
+REQUEST_METRICS = ("AUC within a request", "nDCG within a request")
+DURATION_METRICS = ("duration class accuracy", "seconds ÷ predicted")
+
+Rows = NDArray[np.bool_]
+Metric = Callable[[Rows], Estimate]
 
 
 @dataclass(frozen=True)
@@ -38,30 +37,40 @@ class SliceMetric:
     daily_high: float
 
 
-def measure(rows: pl.DataFrame) -> pl.DataFrame:
+def label_column(reaction: str) -> str:
+    """A name that no reaction's can clash with."""
+    return f"label of {reaction}"
+
+
+def as_shown(output: str) -> str:
+    """The column of an output that takes the row's position into account."""
+    return f"{output} as shown"
+
+
+def measure(rows: pl.DataFrame, reactions: Sequence[str] = ()) -> pl.DataFrame:
     """A `SliceMetric` to a row.
 
-    `rows` has `day`, `user_id`, `scenario`, `click`, `p_click`, `user_views` and `item_views`. With
-    the duration heads it also has `satisfied`, `p_satisfied`, `duration_s`, `duration_class`,
-    `predicted_class` and `seconds_if_clicked`.
+    `rows` has `day`, `request`, `user_id`, `scenario`, `click`, `p_click`, `p_frozen`, `user_views`
+    and `item_views`. It may have `satisfied` and `p_satisfied`; the duration heads' `duration_s`,
+    `duration_class`, `predicted_class` and `seconds_if_clicked`; and for each of `reactions`, its
+    `label_column` and its output. Each output that has a label also comes `as_shown`.
+
+    Order is judged with the position held equal, as in ranking. Calibration is judged as shown.
     """
-    clicks = Scored.of(rows["click"], rows["p_click"], rows["user_id"])
-    tasks = [(name, metric, clicks) for name, metric in CLICK_METRICS.items()]
-    tasks += _duration_tasks(rows, clicks) if "satisfied" in rows.columns else []
+    tasks = _metrics(rows, reactions)
     days = [(rows["day"] == day).to_numpy() for day in rows["day"].unique().sort()]
     figures = []
     for name, chosen in _slices(rows):
-        size = int(chosen.sum()), int(clicks.label[chosen].sum())
-        for label, metric, scored in tasks:
-            known = chosen & ~np.isnan(scored.label) & ~np.isnan(scored.p)
-            pooled = metric(scored.where(known))
-            daily = metrics.mean([metric(scored.where(known & day)) for day in days])
+        size = int(chosen.sum()), int(rows["click"].filter(chosen).sum())
+        for label, metric in tasks.items():
+            pooled = metric(chosen)
+            daily = metrics.mean([metric(chosen & day) for day in days])
             numbers = pooled.value, *pooled.interval, daily.value, *daily.interval
             figures.append(SliceMetric(name, *size, label, *numbers))
     return pl.DataFrame(figures).fill_nan(None)
 
 
-def _slices(rows: pl.DataFrame) -> Iterator[tuple[str, NDArray[np.bool_]]]:
+def _slices(rows: pl.DataFrame) -> Iterator[tuple[str, Rows]]:
     yield "all", np.ones(rows.height, bool)
     for name, chosen in metrics.slices(rows["scenario"]).items():
         yield f"scenario {name}", chosen
@@ -69,22 +78,52 @@ def _slices(rows: pl.DataFrame) -> Iterator[tuple[str, NDArray[np.bool_]]]:
     yield "cold items", (rows["item_views"] < COLD_ITEM_VIEWS).to_numpy()
 
 
-def _duration_tasks(
-    rows: pl.DataFrame, clicks: Scored
-) -> list[tuple[str, Callable[[Scored], Estimate], Scored]]:
+def _metrics(rows: pl.DataFrame, reactions: Sequence[str]) -> dict[str, Metric]:
+    clicks = Scored.of(rows["click"], rows["p_click"], rows["user_id"])
+
     def pair(label: str, prediction: str) -> Scored:
-        observed, predicted = (
-            rows[name].cast(pl.Float64).to_numpy() for name in (label, prediction)
-        )
-        return replace(clicks, label=observed, p=predicted)
+        observed, predicted = (rows[n].cast(pl.Float64).to_numpy() for n in (label, prediction))
+        return Scored(observed, predicted, clicks.user, clicks.users)
 
-    def accuracy(classes: Scored) -> Estimate:
-        return metrics.average(classes, (classes.label == classes.p).astype(float))
+    shown = pair("click", as_shown("p_click"))
+    requests = rows["request"].rank("dense").to_numpy()
+    day_numbers = rows["day"].rank("dense").to_numpy().astype(np.int64)
+    _, user_days = np.unique(day_numbers * clicks.users + clicks.user, return_inverse=True)
+    found = {
+        "AUC": _over(metrics.auc, clicks),
+        "per-user AUC": _within(metrics.user_auc, pair("click", "p_frozen"), user_days),
+        "log loss": _over(metrics.log_loss, shown),
+        "COPC": _over(metrics.copc, shown),
+        "calibration error": _over(metrics.calibration_error, shown),
+        "AUC within a request": _within(metrics.slate_auc, clicks, requests),
+        "nDCG within a request": _within(metrics.slate_ndcg, clicks, requests),
+    }
+    if "duration_class" in rows.columns:
+        classes = pair("duration_class", "predicted_class")
+        found["duration class accuracy"] = _over(_accuracy, classes)
+        found["seconds ÷ predicted"] = _over(metrics.copc, pair("duration_s", "seconds_if_clicked"))
+    outcomes = {"satisfaction": ("satisfied", "p_satisfied")}
+    outcomes |= {name: (label_column(name), f"p_{name}") for name in reactions}
+    for name, (label, prediction) in outcomes.items():
+        if label in rows.columns:
+            found[f"{name} AUC"] = _over(metrics.auc, pair(label, prediction))
+            found[f"{name} COPC"] = _over(metrics.copc, pair(label, as_shown(prediction)))
+    return found
 
-    satisfaction = pair("satisfied", "p_satisfied")
-    return [
-        ("duration class accuracy", accuracy, pair("duration_class", "predicted_class")),
-        ("seconds ÷ predicted", metrics.copc, pair("duration_s", "seconds_if_clicked")),
-        ("satisfaction AUC", metrics.auc, satisfaction),
-        ("satisfaction COPC", metrics.copc, satisfaction),
-    ]
+
+def _over(metric: Callable[[Scored], Estimate], scored: Scored) -> Metric:
+    is_known = ~np.isnan(scored.label) & ~np.isnan(scored.p)
+    return lambda chosen: metric(scored.where(chosen & is_known))
+
+
+def _within(
+    metric: Callable[[Scored, NDArray[np.integer]], Estimate],
+    scored: Scored,
+    groups: NDArray[np.integer],
+) -> Metric:
+    is_mixed = metrics.has_both_classes(scored, groups)  # The others would only cost time.
+    return lambda chosen: metric(scored.where(chosen & is_mixed), groups[chosen & is_mixed])
+
+
+def _accuracy(classes: Scored) -> Estimate:
+    return metrics.average(classes, (classes.label == classes.p).astype(float))

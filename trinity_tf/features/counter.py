@@ -1,5 +1,6 @@
 """Point-in-time counts for a log's rows."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
@@ -16,9 +17,13 @@ from trinity_tf.features.kernel import (
     window_sums,
 )
 from trinity_tf.features.layout import Layout, with_card_type
-from trinity_tf.features.measures import Impressions, entries, whole_seconds, windows_ns
+from trinity_tf.features.measures import HISTORY_NS, Impressions, entries, whole_seconds, windows_ns
+from trinity_tf.features.taste import Contents, Trail, taste_cells
+from trinity_tf.logs.content import distinct
 from trinity_tf.logs.values import as_text, keep
-from trinity_tf.schema.features import TENSOR, Count
+from trinity_tf.schema.columns import POSITION
+from trinity_tf.schema.features import ACTIONS, TENSOR, Count, Taste
+from trinity_tf.schema.tasks import CLICK, time_column
 
 _BLOCK_CELLS = 2**23  # Counts per block: 32 MB.
 
@@ -35,8 +40,16 @@ class EventCounter:
     def __init__(self, events: pl.DataFrame, layout: Layout) -> None:
         self.events, self.layout = with_card_type(events), layout
         self._time = events["timestamp"].to_physical().to_numpy()
+        self._user_time = self._time
         self._keys: dict[tuple[str, ...], _Keys] = {}
         self._timelines: dict[Count, Timeline] = {}
+        self._contents: dict[Taste, tuple[Contents, Ints, list[Timeline]]] = {}
+
+    def with_users_at(self, time: Ints) -> "EventCounter":
+        """A counter that gives all that is the user's as it stood at each row's `time`."""
+        other = copy.copy(self)  # The two share what they have sorted.
+        other._user_time = time
+        return other
 
     def tensor(self) -> Iterator[pl.DataFrame]:
         """Yields the rows, in blocks, with the user tensor's columns added."""
@@ -47,15 +60,52 @@ class EventCounter:
     def features(
         self, start: int = 0, stop: int | None = None, counts: Sequence[Count] | None = None
     ) -> Iterator[pl.DataFrame]:
-        """Yields rows `start:stop`, in blocks, with these `counts` or all of the layout's."""
+        """Yields rows `start:stop`, in blocks, with these `counts` or all of the layout's.
+
+        The tastes come with the user tensor.
+        """
         rows = slice(start, self.events.height if stop is None else stop)
         counts = counts or self.layout.features.counts
         parts = [part for count in counts for part in self._parts(count, rows)]
-        return self._blocks(rows, self.layout.cells(counts), parts)
+        names = self.layout.cells(counts)
+        for taste in self.layout.features.tastes if TENSOR in counts else ():
+            names += taste.cells
+            parts.append(self._taste(taste, rows))
+        return self._blocks(rows, names, parts)
+
+    def _taste(self, taste: Taste, rows: slice) -> _Part:
+        contents, content, timelines = self._content(taste)
+        users, time = self._codes(TENSOR.key).asked[rows], self._user_time[rows]
+        trails = []
+        for timeline in timelines:
+            last, first = window_bounds(timeline, users, time, np.array([HISTORY_NS])).T
+            trails.append(Trail(timeline.time, timeline.payload[:, -1], first, last))
+        seen, clicked = trails
+        cells = taste_cells(contents, seen, clicked, content[rows])
+        return lambda block: cells[:, block]
+
+    def _content(self, taste: Taste) -> tuple[Contents, Ints, list[Timeline]]:
+        """Each event's content, and users' views and clicks with that for an amount."""
+        if taste not in self._contents:
+            column = self._optional(taste.attribute, pl.String)
+            values, numbers = distinct(column if column.dtype == pl.String else as_text(column))
+            contents, users = Contents(taste), self._codes(TENSOR.key)
+            content = np.append(0, contents.add(values))[numbers]
+            timelines = []
+            for time in (entries(measure, self._shown).time for measure in ACTIONS):
+                rows = np.flatnonzero((time != NEVER) & (content > 0))
+                payload = np.zeros((len(rows), 3), np.int32)
+                payload[:, -1] = content[rows]
+                timelines.append(
+                    build_timeline(users.count, 1, users.code[rows], time[rows], payload)
+                )
+            self._contents[taste] = contents, content, timelines
+        return self._contents[taste]
 
     def _parts(self, count: Count, rows: slice) -> list[_Part]:
         """A count's sums, and its ages if it has any."""
-        timeline, time = self._timeline(count), self._time[rows]
+        timeline = self._timeline(count)
+        time = (self._user_time if count.owner == "user_id" else self._time)[rows]
         windows = windows_ns(self.layout.features, count)
         bounds = window_bounds(timeline, self._codes(count.key).asked[rows], time, windows)
 
@@ -93,14 +143,19 @@ class EventCounter:
 
     @cached_property
     def _shown(self) -> Impressions:
-        given = self._optional("click_timestamp", pl.Int64).to_physical()
-        clicked = pl.lit(self._optional("click", pl.Int8)) == 1
-        click_time = pl.when(clicked).then(pl.coalesce(given, pl.Series(self._time)))
         return Impressions(
             self._time,
-            pl.select(click_time.otherwise(NEVER)).to_series().to_numpy(),
+            self._happened_at(CLICK, unless_given=pl.Series(self._time)),
             self._optional("duration_s", pl.Float64).to_numpy(),
+            self.events[POSITION].fill_null(-1).to_numpy() if POSITION in self.events else None,
+            {name: self._happened_at(name, 0) for name in self.layout.features.reactions},
         )
+
+    def _happened_at(self, outcome: str, unless_given: pl.Series | int) -> Ints:
+        given = self._optional(time_column(outcome), pl.Int64).to_physical()
+        happened = pl.lit(self._optional(outcome, pl.Int8)) == 1
+        time = pl.when(happened).then(pl.coalesce(given, unless_given)).otherwise(NEVER)
+        return pl.select(time).to_series().to_numpy()
 
     @cached_property
     def _labels(self) -> Ints:

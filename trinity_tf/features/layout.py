@@ -91,6 +91,10 @@ class Layout:
         return [name for count in counts for name in self.slots(count).names]
 
     @property
+    def all_cells(self) -> list[str]:
+        return self.cells(self.features.counts) + self.features.taste_cells
+
+    @property
     def tensor_cells(self) -> list[str]:
         return [name for name in self.cells([TENSOR]) if name not in TENSOR.age_cells]
 

@@ -1,197 +1,178 @@
-"""A timeline that takes events as they come, and answers with the counting kernel."""
+"""Marks: what impressions add to a key's counts, and when. They hold nothing of any one model."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 
-from trinity_tf.features.kernel import NEVER, Ints, add_events
+from trinity_tf.features.kernel import NEVER, Ints
+from trinity_tf.features.measures import Impressions, entries
+from trinity_tf.schema.features import Measure
 
-# An event's columns. `tag` is the caller's, for `matching_sums`.
-COLUMNS = 6
-KEY, TIME, CELL, TOTAL, AMOUNT, TAG = range(COLUMNS)
+# Marks are [mark, column].
+COLUMNS = 9
+(
+    TIME,
+    MEASURE,  # A `measure_code`.
+    AMOUNT,  # Negative where it undoes an earlier mark.
+    LABEL,  # The key of the impression's scenario and card type,
+    SET,  # and of its item with the attributes that it then had.
+    DAY,  # The impression's, by which it may be withheld.
+    STAY,  # For "satisfied", a `stay_of` the duration; in a summary, a `verdict`.
+    CHUNK,  # Other than 0, the mark is a summary of some that are sealed under this key,
+    SPAN,  # and the last of those is this much later than the first.
+) = range(COLUMNS)
+MARK_BYTES = 8 * COLUMNS
 
-_START, _SIZE, _ROOM = range(3)
-_CACHE_CELLS = 2**23
-
-
-class LiveTimeline:
-    """Each key's events in time order, in one arena where a full key moves to twice the room.
-
-    The sums of recently asked keys are kept, so that a query costs the events that have entered or
-    left a window since the last one, and not the key's whole history. Not thread-safe.
-    """
-
-    def __init__(self, windows: Ints, cells: int) -> None:
-        self.windows, self.cells = windows, 0
-        self._spans = np.zeros((16, 3), np.int64)
-        self._time, self._payload = np.zeros(64, np.int64), np.zeros((64, 4), np.int32)
-        self._used = 0
-        self.widen(cells)
-
-    def widen(self, cells: int) -> None:
-        if cells > self.cells:
-            slots = min(max(_CACHE_CELLS // (cells * len(self.windows)), 1), 2**16)
-            self.cells = cells
-            self._cached = np.full((slots, 2), -1, np.int64)  # Key and time.
-            self._sums = np.zeros((slots, cells, len(self.windows)), np.int32)
-
-    def add(self, events: Ints) -> None:
-        """Takes [event, column] in any order."""
-        events = events[np.lexsort((events[:, TIME], events[:, KEY]))]
-        self._spans = grown(self._spans, events[:, KEY].max(initial=0) + 1)
-        while len(events):
-            done, self._used = _insert(*self._arrays(), self._used, events)
-            if len(events := events[done:]):
-                self._time, self._payload = (
-                    grown(x, len(x) + 1) for x in (self._time, self._payload)
-                )
-
-    def sums(self, keys: Ints, now: int) -> tuple[Ints, Ints]:
-        """The sums [key, window, cell] and ages [key, 2]. A negative key has no events."""
-        return _query(*self._arrays(), keys, now)
-
-    def matching_sums(self, key: int, now: int, traits: Ints, slots: Ints, count: int) -> Ints:
-        """[slot, window, view or click] over one key's events, whose `cell` is odd for a click.
-
-        An event counts in `slots[trait]` for each of `traits[tag]`, unless that is 0.
-        """
-        return _match(*self._arrays()[:4], key, now, traits, slots, count)
-
-    def _arrays(self) -> tuple[Ints, Ints, Ints, Ints, Ints, Ints]:
-        return self._spans, self._time, self._payload, self.windows, self._cached, self._sums
+_CODES = ("view", "click", "timed", "dwell", "satisfied", "placed", "depth")
+_ANY_DURATION = -1.0
+_ODD = 0x9E3779B97F4A7C15 - 2**64
 
 
-def grown(array: np.ndarray, rows: int) -> np.ndarray:
-    """`array`, or a copy with room for `rows` and as many again."""
+class Marks(NamedTuple):
+    """The marks of several keys, or of several impressions, which `owner` numbers."""
+
+    owner: Ints
+    table: Ints
+
+    @classmethod
+    def joined(cls, parts: Iterable["Marks"]) -> "Marks":
+        owners, tables = zip(NO_MARKS, *parts, strict=True)
+        return cls(np.concatenate(owners), np.concatenate(tables))
+
+    def take(self, which: Any) -> "Marks":
+        rows = np.flatnonzero(which) if which.dtype == bool else which
+        return Marks(self.owner.take(rows), self.table.take(rows, axis=0))
+
+    def in_order(self, owners: int) -> "Marks":
+        """By owner: its summaries as they came, and then its other marks by time."""
+        return self.take(_order(self.owner, self.table, owners))
+
+    def ends(self, owners: int) -> Ints:
+        """Where each owner's marks end, if they are in order."""
+        return np.bincount(self.owner, minlength=owners).cumsum()
+
+
+NO_MARKS = Marks(np.zeros(0, np.int64), np.zeros((0, COLUMNS), np.int64))
+
+
+def keys_of(texts: Iterable[str]) -> Ints:
+    """A 64-bit number for each text, which is the same in every process and release."""
+    blake = hashlib.blake2s
+    digests = b"".join([blake(text.encode()).digest() for text in texts])
+    return np.frombuffer(digests, "<i8")[::4].copy()
+
+
+def key_of(text: str) -> int:
+    return int.from_bytes(hashlib.blake2s(text.encode()).digest()[:8], "little", signed=True)
+
+
+def measure_code(measure: Measure) -> int:
+    return _CODES.index(measure) if measure in _CODES else key_of(measure)
+
+
+def marks_of(measure: Measure, shown: Impressions) -> Marks:
+    """Owned by the impressions. Every timed click has a "satisfied", for a model to judge."""
+    time, amount = entries(measure, shown, _ANY_DURATION)
+    rows = np.flatnonzero(time != NEVER)
+    table = np.zeros((len(rows), COLUMNS), np.int64)
+    table[:, TIME], table[:, AMOUNT] = time[rows], amount[rows]
+    table[:, MEASURE] = measure_code(measure)
+    if measure == "satisfied":
+        table[:, STAY] = stay_of(shown.seconds[rows])
+    return Marks(rows, table)
+
+
+def stay_of(seconds: Any) -> Any:
+    """Whole milliseconds, from 1."""
+    return np.ceil(np.multiply(seconds, 1000)).astype(np.int64) + 1
+
+
+def verdict(stay: Ints, edge: int) -> Ints:
+    """What a summary keeps of a stay: the edge and whether it passed it, as a negative number."""
+    return np.where(stay > 0, -2 * edge - (stay > edge), stay)
+
+
+def falls_short(stay: Ints, edge: int) -> Any:
+    """For stays and verdicts. A mark that has neither doesn't."""
+    return np.where(stay > 0, stay <= edge, (stay < 0) & (stay % 2 == 0))
+
+
+def is_of_another_edge(stay: Ints, edge: int) -> Any:
+    return (stay < 0) & (-stay // 2 != edge)
+
+
+def mixed(first: Ints, *others: Any) -> Ints:
+    """One number for each row of some columns, which tells different rows apart."""
+    for column in others:
+        first = first * _ODD
+        first = (first ^ (first >> 29)) * _ODD + column
+    return first
+
+
+def grown(array: np.ndarray, rows: int, filler: float = 0) -> np.ndarray:
+    """`array`, or a copy with room for `rows` and half as many again."""
     if rows <= len(array):
         return array
-    larger = np.zeros((2 * rows, *array.shape[1:]), array.dtype)
+    larger = np.full((rows + rows // 2, *array.shape[1:]), filler, array.dtype)
     larger[: len(array)] = array
     return larger
 
 
-@numba.njit(cache=True, nogil=True)
-def _bounds(spans: Ints, time: Ints, key: int, now: int, window: int) -> tuple[int, int]:
-    if not 0 <= key < len(spans):
-        return 0, 0
-    start = spans[key, _START]
-    own = time[start : start + spans[key, _SIZE]]
-    return start + np.searchsorted(own, now - window), start + np.searchsorted(own, now)
+def numbered(values: Ints) -> tuple[Ints, Ints]:
+    """Numbers the distinct values as they come. Also returns where each number first is."""
+    return _numbered(np.require(values, np.int64, ("C", "W")))
 
 
-@numba.njit(cache=True, nogil=True)
-def _insert(
-    spans: Ints,
-    time: Ints,
-    payload: Ints,
-    windows: Ints,
-    cached: Ints,
-    sums: Ints,
-    used: int,
-    events: Ints,
-) -> tuple[int, int]:
-    """Merges each key's run of `events` into its own, from the back.
+@numba.njit(cache=True, inline="always")
+def first_slot(value: int, slots: int) -> int:
+    """Where to look for a value in a hash table, whose size is a power of two."""
+    return ((value * _ODD) >> 32) & (slots - 1)
 
-    Returns how many events fitted in the arena, and how much of it is now used.
-    """
-    first = 0
-    while first < len(events):
-        key, last = events[first, KEY], first
-        while last < len(events) and events[last, KEY] == key:
-            last += 1
-        start, old = spans[key, _START], spans[key, _SIZE]
-        size, moved = old + last - first, start
-        if size > spans[key, _ROOM]:
-            if used + 2 * size > len(time):
+
+@numba.njit(cache=True, inline="always")
+def table_size(values: int) -> int:
+    size = 16
+    while size < 2 * values:
+        size *= 2
+    return size
+
+
+@numba.njit(cache=True)
+def _numbered(values: Ints) -> tuple[Ints, Ints]:
+    slots = np.full(table_size(len(values)), -1, np.int32)
+    numbers, firsts, count = np.empty(len(values), np.int64), np.empty(len(values), np.int64), 0
+    for row, value in enumerate(values):
+        slot = first_slot(value, len(slots))
+        while slots[slot] >= 0 and values[firsts[slots[slot]]] != value:
+            slot = (slot + 1) & (len(slots) - 1)
+        if slots[slot] < 0:
+            slots[slot], firsts[count] = count, row
+            count += 1
+        numbers[row] = slots[slot]
+    return numbers, firsts[:count]
+
+
+@numba.njit(cache=True)
+def _order(owner: Ints, table: Ints, owners: int) -> Ints:
+    free = np.zeros(owners + 1, np.int64)
+    for number in owner:
+        free[number + 1] += 1
+    for number in range(owners):
+        free[number + 1] += free[number]
+    order, time = np.empty(len(owner), np.int64), np.empty(len(owner), np.int64)
+    for row, number in enumerate(owner):
+        order[free[number]], time[free[number]] = row, -1 if table[row, CHUNK] else table[row, TIME]
+        free[number] += 1
+    start = 0
+    for end in free[:owners]:
+        for at in range(start + 1, end):
+            if time[at] < time[at - 1]:
+                own = order[start:end].copy()
+                for place, source in enumerate(np.argsort(time[start:end], kind="mergesort")):
+                    order[start + place] = own[source]
                 break
-            moved, used = used, used + 2 * size
-            spans[key, _START], spans[key, _ROOM] = moved, 2 * size
-        spans[key, _SIZE], slot, new = size, key % len(cached), last
-        while new > first or (old and moved != start):
-            at = moved + old + new - first - 1
-            if new == first or (old and time[start + old - 1] > events[new - 1, TIME]):
-                old -= 1
-                time[at] = time[start + old]
-                for column in range(4):
-                    payload[at, column] = payload[start + old, column]
-                continue
-            new -= 1
-            time[at] = events[new, TIME]
-            for column in range(4):
-                payload[at, column] = events[new, CELL + column]
-            for w in range(len(windows) if cached[slot, 0] == key else 0):
-                if cached[slot, 1] - windows[w] <= time[at] < cached[slot, 1]:
-                    add_events(sums[slot], w, payload, at, at + 1, 1)
-        first = last
-    return first, used
-
-
-@numba.njit(cache=True, nogil=True)
-def _slide(
-    sums: Ints, w: int, payload: Ints, first: int, last: int, to_first: int, to_last: int
-) -> None:
-    """Turns the sums of events `first:last` into those of `to_first:to_last`, forwards or back."""
-    add_events(sums, w, payload, first, min(last, to_first), -1)
-    add_events(sums, w, payload, max(first, to_last), last, -1)
-    add_events(sums, w, payload, to_first, min(to_last, first), 1)
-    add_events(sums, w, payload, max(to_first, last), to_last, 1)
-
-
-@numba.njit(cache=True, nogil=True)
-def _query(
-    spans: Ints,
-    time: Ints,
-    payload: Ints,
-    windows: Ints,
-    cached: Ints,
-    sums: Ints,
-    keys: Ints,
-    now: int,
-) -> tuple[Ints, Ints]:
-    result = np.zeros((len(keys), len(windows), sums.shape[1]), np.int32)
-    ages = np.full((len(keys), 2), NEVER, np.int64)
-    for number in range(len(keys)):
-        key = keys[number]
-        if key < 0:
-            continue
-        slot = key % len(cached)
-        is_cached, first, last = cached[slot, 0] == key, 0, 0
-        state = sums[slot]
-        if not is_cached:
-            state[:] = 0
-        for w in range(len(windows)):
-            was = _bounds(spans, time, key if is_cached else -1, cached[slot, 1], windows[w])
-            first, last = _bounds(spans, time, key, now, windows[w])
-            _slide(state, w, payload, was[0], was[1], first, last)
-            for position in range(len(state)):
-                result[number, w, position] = state[position, w]
-        cached[slot, 0], cached[slot, 1] = key, now
-        if last > first:
-            ages[number, 0], ages[number, 1] = now - time[last - 1], now - time[first]
-    return result, ages
-
-
-@numba.njit(cache=True, nogil=True)
-def _match(
-    spans: Ints,
-    time: Ints,
-    payload: Ints,
-    windows: Ints,
-    key: int,
-    now: int,
-    traits: Ints,
-    slots: Ints,
-    count: int,
-) -> Ints:
-    result = np.zeros((count, len(windows), 2), np.int32)
-    _, last = _bounds(spans, time, key, now, 0)
-    for w in range(len(windows)):  # Each window is the one before it, and the events it adds.
-        first, _ = _bounds(spans, time, key, now, windows[w])
-        for slot in range(count if w else 0):
-            result[slot, w, 0], result[slot, w, 1] = result[slot, w - 1, 0], result[slot, w - 1, 1]
-        for event in range(first, last):
-            tag, action = payload[event, 3], payload[event, 0] & 1
-            for column in range(traits.shape[1]):
-                result[slots[traits[tag, column]], w, action] += 1
-        last = first
-    result[0] = 0
-    return result
+        start = end
+    return order

@@ -18,7 +18,7 @@ from trinity_tf.features.layout import Layout
 from trinity_tf.features.measures import windows_ns
 from trinity_tf.logs.timestamps import INSTANT
 from trinity_tf.logs.writer import scan_file, shard_file, write_result
-from trinity_tf.schema.features import ACTIONS, Count
+from trinity_tf.schema.features import ACTIONS, Count, Features
 
 SHARE = "__share"  # Which example file a row goes to, or null if it is only counted.
 
@@ -38,7 +38,7 @@ def keyed_file(folder: Path, key: str) -> Path:
     return folder / f"by_{key}.parquet"
 
 
-def write_keyed(events: pl.DataFrame, folder: Path, owners: Iterable[str]) -> None:
+def write_keyed(events: pl.DataFrame, folder: Path, features: Features) -> None:
     # Rows with no key share no history, so they are spread over the shards by time.
     instant = events["timestamp"].to_physical().cast(pl.String)
 
@@ -46,11 +46,12 @@ def write_keyed(events: pl.DataFrame, folder: Path, owners: Iterable[str]) -> No
         return stable_hash(events[key].fill_null(instant) if key in events.columns else instant)
 
     events = events.with_columns(hashes(_USER).alias(_USER_HASH)).with_row_index(_ROW)
-    for key in owners:
+    for key in features.owners:
         if key == _USER:
             table = events.with_columns(pl.col(_USER_HASH).alias(_HASH))
         else:
-            kept = [n for n in events.columns if n in (*_COUNTED, "event_id", key) or n[:2] == "__"]
+            needed = (*_COUNTED, *features.measured_columns, "event_id", key)
+            kept = [name for name in events.columns if name in needed or name.startswith("__")]
             table = events.select(*kept, hashes(key).alias(_HASH))
         table = table.sort(_HASH, maintain_order=True)
         table.write_parquet(keyed_file(folder, key), compression="lz4", row_group_size=_GROUP_ROWS)
@@ -89,7 +90,7 @@ class ShardedDay:
             rows = rows.join(counts, _ROW, "left", maintain_order="left")
         rows = rows.sort(pl.col(SHARE).cast(pl.Enum(self.shares)), _ROW, nulls_last=True)
         counter, start = self._counter(rows, _USER, shard), 0
-        cells = self.layout.cells(self.layout.features.counts)
+        cells = self.layout.all_cells
         for share in self.shares:
             stop = start + int((rows[SHARE] == share).sum())
             blocks = (
@@ -109,7 +110,7 @@ class ShardedDay:
     def _counter(self, rows: pl.DataFrame, key: str, shard: int) -> EventCounter:
         """On `rows`, and then the history of the keys that they have."""
         keyed_by = (name for count in self._counts(key) for name in count.key)
-        names = {*_COUNTED, *keyed_by} & {*rows.columns}
+        names = {*_COUNTED, *keyed_by, *self.layout.features.history_columns}
         wanted = pl.col(_HASH).is_in(rows[_HASH].unique().implode())
         history = [
             table.filter(wanted, self._within_reach(rows, key)) for table in self.history[key]

@@ -50,11 +50,17 @@ class BinEmbedding(keras.layers.Layer):
     def call(self, bins: tf.Tensor) -> tf.Tensor:
         return self._look_up(bins, tf.range(bins.shape[1]))
 
-    def sparse(self, bins: tf.Tensor) -> SparseGroups:
-        """`call` on bins [batch, group, field], for the groups that are not all zero."""
+    def sparse(self, bins: tf.Tensor, every_group: bool = False) -> SparseGroups:
+        """`call` on bins [batch, group, field], for the groups that are not all zero.
+
+        `every_group` keeps the others too, so that no shape depends on the values.
+        """
         _, groups, fields = bins.shape
         by_group = tf.reshape(bins, [-1, fields])
-        active = tf.cast(tf.where(_any_above_zero(by_group))[:, 0], tf.int32)
+        if every_group:
+            active = tf.range(tf.shape(by_group)[0])
+        else:
+            active = tf.cast(tf.where(_any_above_zero(by_group))[:, 0], tf.int32)
         group = active % groups
         field = group[:, None] * fields + tf.range(fields)
         values = self._look_up(tf.gather(by_group, active), field)

@@ -2,6 +2,7 @@
 
 from trinity_tf.backend import keras, tf
 from trinity_tf.layers.base import require_axes, serializable
+from trinity_tf.layers.projection import by_row
 
 
 @serializable
@@ -11,7 +12,8 @@ class UserProfileAdapter(keras.layers.Layer):
     `profile` sums up the user's attributes, the scenario and the card type. `W` and `b` start at
     zero, so the layer starts as the identity.
 
-    Shapes: hidden [batch, units], profile [batch, width] → [batch, units].
+    Shapes: hidden [batch, units], profile [batch, width] → [batch, units]. Rows may share
+    profiles; `owner` [batch] then says which is each one's.
 
     >>> UserProfileAdapter()(tf.constant([[1.0, 2.0]]), tf.ones([1, 4])).numpy().tolist()
     [[1.0, 2.0]]
@@ -21,6 +23,8 @@ class UserProfileAdapter(keras.layers.Layer):
         (units,) = require_axes(self, shape, "units")
         self.gate = keras.layers.Dense(units, "sigmoid", kernel_initializer="zeros", name="gate")
 
-    def call(self, hidden: tf.Tensor, profile: tf.Tensor) -> tf.Tensor:
+    def call(
+        self, hidden: tf.Tensor, profile: tf.Tensor, owner: tf.Tensor | None = None
+    ) -> tf.Tensor:
         require_axes(self, profile.shape, "width")
-        return hidden * (2 * self.gate(profile))
+        return hidden * by_row(2 * self.gate(profile), owner)

@@ -46,14 +46,11 @@ class ScenarioKnowledgeExtractor(keras.layers.Layer):
         gated = self.compress(by_group) * self.gate(context)
         return tf.reshape(gated, [-1, self.gate.groups * self.gate.units])
 
-    def sparse(
-        self, groups: SparseGroups, choices: Sequence[Choice], owner: tf.Tensor | None = None
-    ) -> SparseGroups:
-        """`call` on the active groups. All but the gate depends on the user alone, so it runs once
-        for each; `owner` then gives each candidate's user, or is None where each has its own."""
+    def sparse(self, groups: SparseGroups, choices: Sequence[Choice]) -> SparseGroups:
+        """`call` on the active groups, with the context that joins the `choices`."""
         reweighted = self.senet.sparse(groups)
         compressed = reweighted.with_values(self.compress(reweighted.values))
-        return self.gate.sparse(compressed.take(owner), choices)
+        return self.gate.sparse(compressed, choices)
 
     def get_config(self) -> dict[str, Any]:
         own = {"bottleneck": self.senet.bottleneck, "groups": self.senet.axes.groups}

@@ -30,20 +30,6 @@ class SparseGroups(NamedTuple):
         width = self.values.shape[1:].num_elements()
         return self.with_values(tf.reshape(self.values, [-1, width]))
 
-    def take(self, owner: tf.Tensor | None) -> "SparseGroups":
-        """One row for each of `owner`, which indexes these rows. None keeps them as they are."""
-        if owner is None:
-            return self
-        starts = tf.searchsorted(self.row, owner, "left")
-        ends = tf.searchsorted(self.row, owner, "right")
-        spans = tf.ragged.range(starts, ends, row_splits_dtype=tf.int32)
-        return SparseGroups(
-            spans.value_rowids(),
-            tf.gather(self.group, spans.values),
-            tf.gather(self.values, spans.values),
-            tf.shape(owner)[0],
-        )
-
 
 class GroupAxes:
     """The axes along which groups lie. With no positions given, there is one group.

@@ -7,6 +7,7 @@ ragged row can make that take a file for a single column.
 import csv
 import io
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import polars as pl
@@ -15,7 +16,7 @@ from trinity_tf.errors import InputError
 from trinity_tf.logs import duck, limits
 from trinity_tf.schema import columns
 from trinity_tf.schema.columns import ROW, SURPLUS
-from trinity_tf.schema.config import LogConfig
+from trinity_tf.schema.log_config import LogConfig
 
 _SEPARATORS = ",\t;|"
 _TITLE_LINES = 30
@@ -32,23 +33,39 @@ class Header:
     known: int  # How many of our columns it names.
 
 
-def find_header(text: str, config: LogConfig) -> Header | None:
+@dataclass(frozen=True)
+class Sought:
+    """The columns by which a header is known."""
+
+    names: frozenset[str]
+    enough: int  # To read a file whose name doesn't give its format.
+    certain: int  # To look at no further line.
+
+    def count_in(self, headers: Iterable[str], config: LogConfig) -> int:
+        found = {columns.canonical(header, config).strip().lower() for header in headers}
+        return len(found & self.names)
+
+
+LOG = Sought(frozenset(columns.STANDARD), enough=3, certain=len(columns.REQUIRED))
+
+
+def find_header(text: str, config: LogConfig, sought: Sought = LOG) -> Header | None:
     """The line and separator under which most of our columns appear."""
     best = None
     lines = text[:_HEAD_CHARACTERS].split("\n", _TITLE_LINES)[:_TITLE_LINES]
     for number, line in enumerate(lines, 1):
         for separator in _SEPARATORS if line.strip() else "":
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            known = len({columns.canonical(cell, config) for cell in cells} & {*columns.STANDARD})
+            known = sought.count_in(cells, config)
             if best is None or (known, len(cells)) > (best.known, len(best.cells)):
                 best = Header(number, separator, cells, known)
-            if known >= len(columns.REQUIRED):
+            if known >= sought.certain:
                 return best
     return best
 
 
-def read_delimited(text: str, config: LogConfig) -> pl.DataFrame:
-    header = find_header(text, config)
+def read_delimited(text: str, config: LogConfig, sought: Sought = LOG) -> pl.DataFrame:
+    header = find_header(text, config, sought)
     if header is None:
         if text.strip():
             raise InputError(f"no header in the first {_TITLE_LINES} lines")

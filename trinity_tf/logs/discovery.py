@@ -12,6 +12,7 @@ from trinity_tf.errors import InputError
 from trinity_tf.logs.formats import named_format, reason_to_pass_over
 from trinity_tf.logs.table_formats import Table, table_at
 from trinity_tf.schema.config import CONFIG_NAME, RUN_MARKER
+from trinity_tf.schema.log_config import LogConfig
 
 # Parquet metadata on what `features`, `predict` and `replay` write. These files repeat the log's
 # rows, so one saved into the log's folder would otherwise count every impression twice.
@@ -25,30 +26,52 @@ class Listing:
     files: list[Path] = field(default_factory=list)  # In name order.
     passed_over: dict[Path, str] = field(default_factory=dict)  # With the reason.
     tables: list[Table] = field(default_factory=list)
+    joined: frozenset[Path] = frozenset()  # The resolved files and folders of `[log.tables]`.
 
     def is_superseded(self, file: Path) -> bool:
-        """Whether a table has replaced or deleted this file, given by its resolved path."""
-        return any(
+        """Whether this file, given by its resolved path, has turned out to be no part of the log.
+
+        A table may have replaced or deleted it, or the config may now name it as one to join.
+        """
+        return _is_within(file, self.joined) or any(
             file not in table.files and file.is_relative_to(table.folder) for table in self.tables
         )
 
 
-def find_files(data: str | Path) -> Listing:
+def find_files(data: str | Path, config: LogConfig | None = None) -> Listing:
     """The files that may hold the log's rows. One that is named outright is always listed."""
     path = Path(data).expanduser()
     if path.is_file():
         return Listing([path])
-    if path.is_dir():
-        top, matches = path, [path]
-    else:
-        top = Path(*takewhile(lambda part: not glob.has_magic(part), path.parts))
-        matches = sorted(Path(match) for match in glob.glob(str(path), recursive=True))
+    matches = _matches(path)
     if not matches:
         raise InputError(f"{data}: no such file or folder")
-    listing = _Search(top).through(matches)
+    top = Path(*takewhile(lambda part: not glob.has_magic(part), path.parts))
+    top = path if path.is_dir() else top
+    named = filter(None, config.tables.model_dump().values()) if config else ()
+    joined = frozenset(m.resolve() for table in named for m in _matches(Path(table).expanduser()))
+    listing = _Search(top, joined).through(matches)
     if not listing.files:
         raise no_rows(data, listing.passed_over, "no CSV, TSV, JSON Lines or Parquet file found")
     return listing
+
+
+def find_table_files(name: str, config: LogConfig) -> list[Path]:
+    """The files of one of `[log.tables]`."""
+    try:
+        return find_files(getattr(config.tables, name)).files
+    except InputError as error:
+        raise InputError(f"log.tables.{name}: {error}") from error
+
+
+def _matches(path: Path) -> list[Path]:
+    if path.exists():
+        return [path]
+    return sorted(Path(match) for match in glob.glob(str(path), recursive=True))
+
+
+def _is_within(path: Path, places: frozenset[Path]) -> bool:
+    return bool(places) and not places.isdisjoint((path, *path.parents))
 
 
 def no_rows(
@@ -73,8 +96,8 @@ def describe_passed_over(passed_over: dict[Path, str]) -> list[str]:
 class _Search:
     """Judges every name below `top`, so that a glob finds no more than the folder's search does."""
 
-    def __init__(self, top: Path) -> None:
-        self._top, self._listing = top, Listing()
+    def __init__(self, top: Path, joined: frozenset[Path]) -> None:
+        self._top, self._listing = top, Listing(joined=joined)
         self._tables: dict[Path, Table | None] = {}
         self._reached: dict[Path, Path] = {}  # The name under which each real path was taken.
         self._links: list[Path] = []
@@ -120,6 +143,8 @@ class _Search:
             self._listing.passed_over[path] = "not a file"
             return
         real = path.resolve()
+        if _is_within(real, self._listing.joined):
+            return
         if real in self._reached:
             if self._reached[real] != path:
                 self._listing.passed_over[path] = "a second name"

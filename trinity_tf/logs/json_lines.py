@@ -8,7 +8,7 @@ from trinity_tf.errors import InputError
 from trinity_tf.logs.limits import MAX_JSON_DEPTH, check_cells
 from trinity_tf.schema import columns
 from trinity_tf.schema.columns import ROW
-from trinity_tf.schema.config import LogConfig
+from trinity_tf.schema.log_config import LogConfig
 
 _LINE = pl.col("line")
 _CELLS_A_CHARACTER = 20  # A row may lack most of the file's keys.

@@ -8,7 +8,7 @@ from trinity_tf.errors import InputError
 from trinity_tf.logs import duck, limits
 from trinity_tf.logs.formats import PARQUET_MAGIC
 from trinity_tf.schema import columns
-from trinity_tf.schema.config import LogConfig
+from trinity_tf.schema.log_config import LogConfig
 
 _BYTES_A_CELL = 8
 _TRAILER_BYTES = 8  # The footer's length, and the magic.

@@ -6,10 +6,12 @@ import polars as pl
 
 from trinity_tf.errors import InputError
 from trinity_tf.logs import values
+from trinity_tf.logs.attribute_cells import read_attribute
 from trinity_tf.logs.tables import ROW, SURPLUS
 from trinity_tf.logs.timestamps import INSTANT, as_instant
 from trinity_tf.schema import columns
-from trinity_tf.schema.config import LogConfig
+from trinity_tf.schema.log_config import LogConfig
+from trinity_tf.schema.tasks import time_column
 
 FAULT = "__fault"  # Why the row cannot be trained on, or null.
 
@@ -17,7 +19,6 @@ MAX_DURATION_S = 30 * 86_400
 
 _NAMES = ("user_id", "item_id", "scenario", "card_type")  # `NA` may be a real one.
 _IDS = (*_NAMES, "event_id", "request_id")
-_NEVER_EMPTY = ("timestamp", "item_id", "scenario", "click")  # A row with no user is a guest's.
 _QUOTED_CHARACTERS = 60
 _TIME_RULE = (
     "is not a time from 1970 to 2200 that exists in the log's time zone "
@@ -25,8 +26,6 @@ _TIME_RULE = (
 )
 _FLAG_RULE = "is not 0, 1, true or false"
 _RULES = {
-    "timestamp": _TIME_RULE,
-    "click_timestamp": _TIME_RULE,
     "duration_s": f"is not a number of seconds from 0 to {MAX_DURATION_S}, like 1234.5",
 }
 
@@ -46,17 +45,19 @@ def interpret(
             faults.append(pl.lit(f"{source}: no column {name} ({hint})"))
             table = table.with_columns(pl.lit(None, pl.String).alias(name))
 
-    standard = [name for name in (*columns.STANDARD, *config.outcomes) if name in table.columns]
+    ours = (*columns.STANDARD, *columns.reactions(config))
+    standard = [name for name in ours if name in table.columns]
     for name in standard + columns.attributes(found, config):
         try:
             cells, problems = _read_column(table[name], config)
         except (InputError, pl.exceptions.PolarsError) as error:
             raise InputError(f"{source}: column {name}: {error}") from error
         if problems is not None:
-            shown = values.as_written(table[name]).str.head(_QUOTED_CHARACTERS)
+            odd = values.keep(table[name], problems.is_not_null())
+            shown = values.as_written(odd).str.head(_QUOTED_CHARACTERS)
             words = f", column {name}: '", shown, "' ", problems
             faults.append(_fault(problems.is_not_null(), source, *words))
-        if name in _NEVER_EMPTY:
+        if _is_never_empty(name, config, required):
             faults.append(_fault(cells.is_null(), source, f", column {name}: is empty"))
         table = table.with_columns(cells.alias(name))
 
@@ -68,22 +69,28 @@ def interpret(
     return table.with_columns(fault.alias(FAULT)).drop(ROW, SURPLUS, strict=False)
 
 
+def _is_never_empty(name: str, config: LogConfig, required: Sequence[str]) -> bool:
+    if name == "click":
+        return not config.tables.outcomes
+    return name in required and name != "user_id"  # A row with no user is a guest's.
+
+
 def _read_column(raw: pl.Series, config: LogConfig) -> tuple[pl.Series, pl.Series | None]:
     """The typed cells and, if any are unreadable, the rule that each of those breaks."""
     name = raw.name
     if name in _IDS:
         return values.as_id(raw, may_be_a_word=name in _NAMES)
     if columns.is_attribute(name):
-        is_code = columns.is_code(name, config)
-        return values.as_attribute_text(raw) if is_code else values.as_attribute(raw), None
+        return read_attribute(raw, config)
     raw = values.without_placeholders(raw)
+    if name == columns.POSITION:
+        return values.as_position(raw), None
     cells = _parsers(config)[name](raw)
     unreadable = cells.is_null() & raw.is_not_null()
     if not unreadable.any():
         return cells, None
-    return cells, pl.select(
-        pl.when(unreadable).then(pl.lit(_RULES.get(name, _FLAG_RULE)))
-    ).to_series()
+    rule = _TIME_RULE if cells.dtype == INSTANT else _RULES.get(name, _FLAG_RULE)
+    return cells, pl.select(pl.when(unreadable).then(pl.lit(rule))).to_series()
 
 
 def _parsers(config: LogConfig) -> dict[str, Callable[[pl.Series], pl.Series]]:
@@ -98,7 +105,7 @@ def _parsers(config: LogConfig) -> dict[str, Callable[[pl.Series], pl.Series]]:
         "timestamp": instant,
         **dict.fromkeys(("click", *config.outcomes), values.as_flag),
         "duration_s": duration,
-        "click_timestamp": instant,
+        **dict.fromkeys(map(time_column, ("click", *config.outcomes)), instant),
     }
 
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from trinity_tf.errors import InputError
 from trinity_tf.logs.values import as_written, keep
-from trinity_tf.schema.config import LogConfig
+from trinity_tf.schema.log_config import LogConfig
 
 INSTANT = pl.Datetime("ns", "UTC")
 

@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from trinity_tf.schema import spelling
+from trinity_tf.schema import lists, spelling
 
 _FLAGS = {"1": 1, "true": 1, "t": 1, "yes": 1, "y": 1, "0": 0, "false": 0, "f": 0, "no": 0, "n": 0}
 _EXACT_FLOAT32S = 2**24
 _LONGEST_PLACEHOLDER = 4
+_LIST_ROWS = 2000
 
 
 def as_text(cells: pl.Series) -> pl.Series:
@@ -57,7 +59,33 @@ def without_placeholders(cells: pl.Series) -> pl.Series:
     return _replaced(cells, dict.fromkeys(absent, ""))
 
 
+def is_list(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.List | pl.Array) and not dtype.inner.is_nested()
+
+
+def _spelt_lists(cells: pl.Series) -> pl.Series:
+    """Rows with equal lists share one text in memory."""
+    cells = cells.arr.to_list() if cells.dtype == pl.Array else cells
+    _, first, numbers = np.unique(cells.hash().to_numpy(), return_index=True, return_inverse=True)
+    texts: list[str | None] = []
+    for block in cells.gather(first).to_frame().iter_slices(_LIST_ROWS):
+        texts += _spell_each(block.to_series())
+    return pl.Series(cells.name, texts, pl.String).replace("", None).gather(numbers)
+
+
+def _spell_each(cells: pl.Series) -> list[str]:
+    """Vectors of one size are packed straight from an array, twenty times as fast."""
+    sizes = cells.list.len()
+    if cells.dtype.inner.is_float() and not cells.has_nulls() and sizes.n_unique() == 1:  # type: ignore[attr-defined]
+        vectors = cells.list.to_array(sizes[0]).cast(pl.Array(pl.Float32, sizes[0])).to_numpy()
+        if (vectors != np.floor(vectors)).any(axis=1).all():
+            return [lists.pack(vector.tobytes()) for vector in vectors]
+    return [lists.spell_list(cell or ()) for cell in cells.to_list()]
+
+
 def _spelt(cells: pl.Series, rule: Callable[[Any], str]) -> pl.Series:
+    if is_list(cells.dtype):
+        return _spelt_lists(cells)
     text = _strings(cells)
     if cells.dtype.is_integer():
         return text
@@ -111,6 +139,12 @@ def as_flag(cells: pl.Series) -> pl.Series:
         return keep(cells, (cells == 0) | (cells == 1)).cast(pl.Int8)
     text = as_written(cells).str.to_lowercase().str.replace(r"[.,]0+$", "")
     return text.replace_strict(_FLAGS, default=None, return_dtype=pl.Int8)
+
+
+def as_position(cells: pl.Series) -> pl.Series:
+    """Slots from 0 or 1. Anything else, such as -1, is an unknown slot."""
+    slots = as_number(cells)
+    return keep(slots, (slots >= 0) & (slots == slots.floor())).cast(pl.Int32, strict=False)
 
 
 def as_attribute(cells: pl.Series) -> pl.Series:

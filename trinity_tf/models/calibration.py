@@ -29,6 +29,11 @@ def calibrate(ranker: "Ranker", batch: Batch, say: NDArray, spread: float = UNKN
         if not rows[0]:  # With no rehearsed rows, an unseen scenario is taken for an average one.
             offsets[0] = np.average(offsets, axis=0, weights=rows)
         variable.assign(offsets)
+    if ranker.positions:
+        held_equal = batch | {"slot": np.zeros_like(batch["slot"])}
+        for name, missing in missing_offsets(ranker, held_equal, say, UNKNOWN).items():
+            if name in ranker.positions:
+                ranker.positions[name].held.assign_add(missing)
 
 
 def missing_offsets(ranker: "Ranker", batch: Batch, say: NDArray, spread: float) -> Offsets:

@@ -23,6 +23,7 @@ class Shared(NamedTuple):
     hidden: tf.Tensor
     profile: tf.Tensor | None  # Adapts the towers, if there is one.
     by_task: dict[str, tf.Tensor]  # For tasks that get something other than `hidden`.
+    profile_owner: tf.Tensor | None = None  # Each candidate's profile, where they share some.
 
 
 class Network(keras.layers.Layer):
@@ -46,10 +47,10 @@ class Trinity(Network):
 
     def call(self, fields: Fields) -> Shared:
         choices = [fields.scenario, fields.card]
-        knowledge = self.extractor.sparse(fields.tensor, choices, fields.tensor_owner)
+        knowledge = self.extractor.sparse(fields.tensor, choices)
         hidden = self.backbone(fields.blocks(self.axes.pool(knowledge)), fields.owner)
-        profile = self.profile(Blocks(fields.user, [fields.context]), fields.owner)
-        return Shared(hidden, tf.nn.elu(profile), {})
+        profile = self.profile(Blocks(fields.user, [fields.context]))
+        return Shared(hidden, tf.nn.elu(profile), {}, fields.owner)
 
 
 class PLE(Network):
@@ -61,7 +62,7 @@ class PLE(Network):
         self.backbone = Projection(self.experts.input_width, name="backbone")
 
     def call(self, fields: Fields) -> Shared:
-        blocks = fields.blocks(self.axes.pool(fields.tensor_by_candidate()))
+        blocks = fields.blocks(self.axes.pool(fields.tensor.flattened()))
         for_clicks, for_durations = self.experts(self.backbone(blocks, fields.owner))
         return Shared(for_clicks, None, {DURATION: for_durations})
 
@@ -77,9 +78,9 @@ class PEPNet(Network):
         self.profile = Projection(PROFILE_DIM, name="profile")
 
     def call(self, fields: Fields) -> Shared:
-        gated = self.gate.sparse(fields.tensor_by_candidate(), [fields.scenario])
+        gated = self.gate.sparse(fields.tensor.flattened(), [fields.scenario])
         hidden = self.backbone(fields.blocks(self.axes.pool(gated)), fields.owner)
-        profile = self.profile(Blocks(fields.user, fields.item), fields.owner)
+        profile = self.profile(Blocks(fields.user, [*fields.item]), fields.owner)
         return Shared(hidden, tf.nn.elu(profile), {})
 
 
@@ -95,7 +96,7 @@ class Own(Network):
         self.backbone = Projection(self.model.input_shape[1], name="backbone")
 
     def call(self, fields: Fields, training: bool = False) -> Shared:
-        blocks = fields.blocks(self.axes.pool(fields.tensor_by_candidate()))
+        blocks = fields.blocks(self.axes.pool(fields.tensor.flattened()))
         hidden = self.model(self.backbone(blocks, fields.owner), training=training)
         return Shared(hidden, None, {})
 

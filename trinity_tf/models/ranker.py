@@ -12,9 +12,11 @@ from trinity_tf import atomic
 from trinity_tf.backend import keras, tf
 from trinity_tf.errors import InputError
 from trinity_tf.features.attributes import Attributes, find_attributes
+from trinity_tf.layers.affinity import Affinity
 from trinity_tf.layers.bins import BinEdges
 from trinity_tf.layers.calibration import ScenarioCalibration
-from trinity_tf.layers.projection import Blocks
+from trinity_tf.layers.position_bias import PositionBias, slots_of
+from trinity_tf.layers.projection import Blocks, by_row
 from trinity_tf.layers.scenario_linear import ScenarioLinear
 from trinity_tf.layers.tower import Tower
 from trinity_tf.models import calibration
@@ -31,8 +33,9 @@ from trinity_tf.models.spec import Spec
 from trinity_tf.models.table_reader import TableReader, Values
 from trinity_tf.models.tasks import Outputs, tasks_of
 from trinity_tf.models.weights import named_weights
+from trinity_tf.schema.columns import POSITION
 from trinity_tf.schema.config import Config, load_config
-from trinity_tf.schema.tasks import CLICK
+from trinity_tf.schema.tasks import CLICK, STEADY
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,6 +65,12 @@ class Ranker(FittedModel):
             task.name: ScenarioCalibration(len(spec.scenarios), task.units) for task in self.tasks
         }
         self.linear = ScenarioLinear(len(spec.scenarios))
+        self.affinity = Affinity() if spec.item.bags or spec.item.vectors else None
+        self.positions = {
+            task.name: PositionBias(len(spec.scenarios))
+            for task in self.tasks
+            if spec.has_position and task.depends_on_position
+        }
 
         self._read = TableReader(spec)
         self._encode = Blockwise(self.encoder)
@@ -80,7 +89,7 @@ class Ranker(FittedModel):
         rows, settings = as_rows(examples), load_config(config)
         own_network = describe_network(network) if network else None
         attributes = find_attributes(rows, settings.log)
-        spec = Spec.empty(settings, own_network).grown(rows, attributes, settings, rows.columns)
+        spec = Spec.empty(settings, own_network).grown(rows, attributes, settings, rows)
         ranker = cls(spec, _fit_bins(spec, rows), settings.training.dropout, measured=True)
         ranker.calibrate(rows)  # Or the shared weights would first have to learn each base rate.
         return ranker
@@ -100,25 +109,33 @@ class Ranker(FittedModel):
         """
         sample = rows if sample is None else sample
         known: Spec = start if isinstance(start, Spec) else start.spec
-        spec = known.grown(rows, attributes, config, sample.columns)
+        spec = known.grown(rows, attributes, config, sample)
         ranker = cls(spec, _fit_bins(spec, sample), config.training.dropout)
         if isinstance(start, Ranker):
             inherit(ranker, start)
         return ranker
 
     def logits(self, batch: Batch, training: bool = False) -> dict[str, tf.Tensor]:
-        """Each task's logits [row, unit]."""
-        embedded, scenario = self.embeddings(batch, training=training), batch["scenario"]
+        """Each task's logits [row, unit]. Without a `slot`, the position is held equal."""
+        embedded = self.embeddings(batch, training=training)
+        scenario = by_row(batch["scenario"], embedded.owner)
         shared = self.network(embedded, training=training)
         logits = {
-            name: tower(shared.by_task.get(name, shared.hidden), shared.profile)
+            name: tower(
+                shared.by_task.get(name, shared.hidden), shared.profile, shared.profile_owner
+            )
             for name, tower in self.towers.items()
         }
         if self.spec.variant.extras:
-            blocks = Blocks(embedded.user, embedded.item + embedded.signals)
+            blocks = Blocks(embedded.user, embedded.by_candidate)
             logits[CLICK] += self.linear(blocks, scenario, embedded.owner)
+            if self.affinity:
+                content = Blocks(embedded.user, embedded.content)
+                logits[CLICK] += self.affinity(content, embedded.owner)
         if self.spec.is_live:
             logits[CLICK] += batch["live_shift"][:, None]
+        for name, bias in self.positions.items():
+            logits[name] += bias(scenario, batch.get("slot"))
         return {name: self.calibrations[name](logits[name], scenario) for name in logits}
 
     def call(self, batch: Batch, training: bool = False) -> Outputs:
@@ -167,21 +184,24 @@ class Ranker(FittedModel):
 
     def encode_labelled(self, rows: pl.DataFrame, rng: np.random.Generator | None = None) -> Batch:
         targets = {task.name: task.targets(rows) for task in self.tasks}
-        return self.encode(rows, rng) | {"targets": targets}
+        return self.encode(rows, rng) | self._slots(rows) | {"targets": targets}
 
     def all_logits(self, batch: Batch) -> dict[str, Any]:
         """`logits` for any number of encoded rows, as arrays."""
         inputs = {name: array for name, array in batch.items() if name != "targets"}
         return self._logits([inputs], len(batch["scenario"]))
 
-    def score(self, rows: pl.DataFrame, with_steady: bool = False) -> pl.DataFrame:
+    def score(self, rows: pl.DataFrame, as_shown: bool = False) -> pl.DataFrame:
         """The export's outputs, one row for each of a table of examples.
 
-        `with_steady` adds `p_steady`: `p_click` without the shift that follows the scenario's live
-        rate, which would hide a fault in the labels.
+        `as_shown` is for judging by the rows' labels. It takes their positions into account, and
+        adds `STEADY`: `p_click` without the shift that follows the scenario's live rate, which
+        would hide a fault in the labels.
         """
-        outputs = pl.DataFrame(self._score(self._values(rows), rows.height))
-        return outputs if with_steady else outputs.drop("p_steady")
+        known = rows if as_shown else rows.drop(POSITION, strict=False)
+        parts = ((self._read(block), self._slots(block)) for block in self._blocks(known))
+        outputs = pl.DataFrame(self._score(parts, rows.height))
+        return outputs if as_shown else outputs.drop(STEADY)
 
     def store(self, folder: Path) -> None:
         """Writes what training needs to continue, in a form that can gain scenarios and values."""
@@ -204,21 +224,33 @@ class Ranker(FittedModel):
                 weight.assign(arrays[name])
         return ranker
 
-    def _outputs_with_steady(self, values: Values) -> Outputs:
-        batch = self.encoder(values)
+    def _outputs_with_steady(self, inputs: tuple[Values, Batch]) -> Outputs:
+        values, slots = inputs
+        batch = self.encoder(values) | slots
         outputs = self.call(batch)
         p, odds_ratio = outputs["p_click"], tf.exp(batch.get("live_shift", 0.0))
-        return outputs | {"p_steady": p / (p + (1 - p) * odds_ratio)}
+        return outputs | {STEADY: p / (p + (1 - p) * odds_ratio)}
 
     def _values(
         self, rows: pl.DataFrame, rng: np.random.Generator | None = None
     ) -> Iterator[Values]:
-        size = max(_BLOCK_CELLS // len(self.spec.user_cells), 256)
-        for block in list(rows.iter_slices(size)) or [rows]:
+        for block in self._blocks(rows):
             values = self._read(block)
             if rng and self.spec.is_live:
                 rehearse(values, self.spec, rng)
             yield values
+
+    def _blocks(self, rows: pl.DataFrame) -> list[pl.DataFrame]:
+        vectors = self.spec.user.vectors + self.spec.item.vectors
+        width = len(self.spec.user_cells) + sum(vector.size for vector in vectors)
+        return list(rows.iter_slices(max(_BLOCK_CELLS // width, 256))) or [rows]
+
+    def _slots(self, rows: pl.DataFrame) -> Batch:
+        if not self.spec.has_position:
+            return {}
+        known = pl.col(POSITION) if POSITION in rows.columns else pl.lit(None, pl.Int32)
+        positions = rows.with_columns(known.cast(pl.Int32).fill_null(-1).alias(POSITION))[POSITION]
+        return {"slot": slots_of(positions.to_numpy())}
 
 
 def as_rows(examples: Table) -> pl.DataFrame:

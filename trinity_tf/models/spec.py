@@ -1,17 +1,22 @@
 """What a model has learned about the data's shape, apart from its weights."""
 
-from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 from pydantic import BaseModel, ConfigDict
 
-from trinity_tf.features.attributes import Attributes
+from trinity_tf.features.attributes import Attributes, optional_counts, tastes_for
+from trinity_tf.features.clock import Clock
+from trinity_tf.models.sides import Side, appended
+from trinity_tf.schema.attributes import LOCAL_HOUR, PER_REQUEST, age_of
+from trinity_tf.schema.columns import POSITION, attributes
 from trinity_tf.schema.config import Config, ModelConfig
 from trinity_tf.schema.features import (
     COUNTS,
     SURFACE,
+    TASTE_UNIT,
+    TASTE_ZERO,
     TENSOR,
     Count,
     Features,
@@ -19,45 +24,13 @@ from trinity_tf.schema.features import (
     cross,
     window_seconds,
 )
+from trinity_tf.schema.log_config import LogConfig
 from trinity_tf.schema.variants import VARIANTS, Variant
 
-MAX_TOKENS = 500_000  # For each side. Past it, the least frequent values are forgotten.
 MIN_DURATIONS = 20
 
 _DELAY_QUANTILES = 20
-
-
-class Side(BaseModel):
-    """The user's or the item's inputs. The first categorical one is the id."""
-
-    model_config = ConfigDict(frozen=True)
-
-    categorical: list[str]
-    numeric: list[str] = []
-    tokens: list[tuple[int, str]] = []  # (position in `categorical`, value); token 0 is implied.
-
-    @property
-    def attributes(self) -> list[str]:
-        return sorted({*self.categorical[1:], *self.numeric})
-
-    def grown(self, rows: pl.DataFrame, found: Attributes, prefix: str, least: int) -> "Side":
-        """With the attributes that start with `prefix`, and the values seen `least` times."""
-        categorical = _appended(
-            self.categorical, (n for n in found.categorical if n.startswith(prefix))
-        )
-        counts = {
-            (field, value): count
-            for field, name in enumerate(categorical)
-            if name in rows.columns and name not in found.numeric
-            for value, count in _common_values(rows[name], least)
-        }
-        tokens = _appended(self.tokens, counts)
-        if len(tokens) > MAX_TOKENS:
-            tokens = sorted(tokens, key=lambda token: -counts.get(token, 0))[:MAX_TOKENS]
-        numbers = _appended(
-            self.numeric, (name for name in found.numeric if name.startswith(prefix))
-        )
-        return Side(categorical=categorical, numeric=numbers, tokens=tokens)
+_MIN_TASTES, _LEAST_SPREAD = 20, 1e-4
 
 
 class Spec(BaseModel):
@@ -78,9 +51,14 @@ class Spec(BaseModel):
     groups: list[tuple[int, int]] = []
     user: Side = Side(categorical=["user_id"])
     item: Side = Side(categorical=["item_id"])
+    clock: Clock = Clock()
+    has_position: bool = False
     rates: list[float] = []  # Click rates: overall, then by scenario.
     click_delays: list[float] = []  # Seconds from a view to its click, at evenly spaced quantiles.
     dwell: float = 0  # The mean of `log1p(duration)`.
+    depth: float = 0  # The mean of `log1p(position)`.
+    reaction_rates: dict[str, float] = {}
+    taste_scales: dict[str, tuple[float, float]] = {}  # Each cell's mean and deviation.
     duration_edges: list[float] = []
     class_seconds: list[float] = []
 
@@ -102,6 +80,12 @@ class Spec(BaseModel):
     def attributes(self) -> list[str]:
         return self.user.attributes + self.item.attributes
 
+    def reads_ignored(self, config: LogConfig) -> bool:
+        """Whether it takes a column that is now in `log.ignore`."""
+        ages = [*map(age_of, self.clock.times)]
+        read = [name for name in (*self.attributes, *self.clock.times) if name not in ages]
+        return attributes(read, config) != read or (self.has_position and POSITION in config.ignore)
+
     @property
     def group_fields(self) -> int:
         """The cells in each of the tensor's groups."""
@@ -121,7 +105,7 @@ class Spec(BaseModel):
 
     @cached_property
     def item_cells(self) -> list[str]:
-        return self._side_cells("item")
+        return self._side_cells("item") + self.features.taste_cells
 
     def cells(self, count: Count) -> list[str]:
         """The names of a count's sums, for the scenarios and card types that the model knows."""
@@ -153,40 +137,57 @@ class Spec(BaseModel):
         """Whether weights trained for one of the two can start the other."""
 
         def shape(spec: Spec) -> tuple:
-            sizes = spec.model.model_dump(exclude={"score", "satisfied_class"})
+            sizes = spec.model.model_dump(exclude={"score", "satisfied_class", "satisfied_by"})
             return sizes, spec.own_network, spec.features.windows
 
         return shape(self) == shape(other)
 
     def grown(
-        self, rows: pl.DataFrame, attributes: Attributes, config: Config, counted: list[str]
+        self, rows: pl.DataFrame, found: Attributes, config: Config, counted: pl.DataFrame
     ) -> "Spec":
-        """This spec with what `rows` add, whose examples have the columns `counted`.
+        """This spec with what `rows` add. `counted` are some of them with their counts.
 
         Each row stands for `weight` rows of the log.
         """
-        scenarios = _appended(self.scenarios, rows["scenario"].unique())
-        card_types = _appended(self.card_types, rows["card_type"].unique())
+        scenarios = appended(self.scenarios, rows["scenario"].unique())
+        card_types = appended(self.card_types, rows["card_type"].unique())
         grid = ((s, c + 1) for s in range(len(scenarios) + 1) for c in range(len(card_types)))
-        crosses = (cross(n) for n in sorted(attributes.categorical) if n.startswith("item_"))
-        crosses_counted = (c for c in crosses if self.features.cells(c)[0] in counted)
+        features = self._grown_features(found, config, counted.columns)
         least = config.training.min_token_count
+        clock = Clock(
+            timezone=config.log.timezone, times=appended(self.clock.times, found.of("time"))
+        )
+        if self.variant.extras and "timestamp" in rows and attributes([LOCAL_HOUR], config.log):
+            rows = Clock(timezone=clock.timezone).derive(rows)
+            found = found.model_copy(update={"kinds": found.kinds | {LOCAL_HOUR: "category"}})
         return self.model_validate(
             {
                 "model": config.model,
                 "own_network": self.own_network,
-                "features": self.features.adding([*COUNTS, *crosses_counted]),
+                "features": features,
                 "outcomes": config.log.outcomes,
                 "scenarios": scenarios,
                 "card_types": card_types,
-                "groups": _appended(self.groups, grid),
-                "user": self.user.grown(rows, attributes, "user_", least),
-                "item": self.item.grown(rows, attributes, "item_", least),
+                "groups": appended(self.groups, grid),
+                "user": self.user.grown(rows, found, PER_REQUEST, least),
+                "item": self.item.grown(rows, found, ("item_",), least),
+                "clock": clock,
+                "has_position": self.has_position or found.has_position,
+                "depth": _mean(rows, POSITION, pl.col(POSITION).log1p()) or self.depth,
+                "reaction_rates": {n: _mean(rows, n, pl.col(n)) for n in config.log.outcomes},
+                "taste_scales": self.taste_scales | _taste_scales(counted, features.taste_cells),
                 "rates": self._rates(rows, scenarios),
                 "click_delays": _click_delays(rows),
                 **self._durations(rows, config.model.duration_classes),
             }
         )
+
+    def _grown_features(self, found: Attributes, config: Config, counted: list[str]) -> Features:
+        crosses = [cross(name) for name in sorted(found.categorical) if name.startswith("item_")]
+        wanted = [*crosses, *optional_counts(found, config)]
+        counts = (count for count in wanted if self.features.cells(count)[0] in counted)
+        tastes = (taste for taste in tastes_for(found) if taste.cells[0] in counted)
+        return self.features.adding([*COUNTS, *counts], tastes=tastes)
 
     def _side_cells(self, side: str) -> list[str]:
         counts = (count for count in self.features.counts if count.side == side)
@@ -225,6 +226,14 @@ class Spec(BaseModel):
         }
 
 
+def _mean(rows: pl.DataFrame, column: str, value: pl.Expr) -> float:
+    """Over the log's rows that have `column`; 0 if none has."""
+    if column not in rows.columns or not rows[column].count():
+        return 0
+    weight = pl.col("weight").filter(value.is_not_null())
+    return rows.select((value * pl.col("weight")).sum() / weight.sum()).item()
+
+
 def _click_delays(rows: pl.DataFrame) -> list[float]:
     if not {"timestamp", "click_timestamp"} <= set(rows.columns):
         return []
@@ -234,9 +243,10 @@ def _click_delays(rows: pl.DataFrame) -> list[float]:
     return np.quantile(seconds, middles).tolist() if len(seconds) else []
 
 
-def _common_values(column: pl.Series, least: int) -> list[tuple]:
-    return column.drop_nulls().value_counts(name="rows").filter(pl.col("rows") >= least).rows()
-
-
-def _appended(known: list, found: Iterable) -> list:
-    return [*known, *sorted(set(found) - set(known))]
+def _taste_scales(rows: pl.DataFrame, cells: list[str]) -> dict[str, tuple[float, float]]:
+    scales = {}
+    for name in (name for name in cells if name in rows.columns):
+        values = (rows[name].filter(rows[name] > 0).to_numpy() - TASTE_ZERO) / TASTE_UNIT
+        if len(values) >= _MIN_TASTES and values.std() > _LEAST_SPREAD:
+            scales[name] = float(values.mean()), float(values.std())
+    return scales

@@ -33,6 +33,8 @@ class Task(tfrs.tasks.Ranking):
     With `measured`, `fit` and `evaluate` report the task's AUC.
     """
 
+    depends_on_position = True  # Whether its label needs the item to be noticed.
+
     def __init__(self, name: str, units: int, loss_weight: float, measured: bool) -> None:
         metrics = [keras.metrics.AUC(name=f"{name}_auc", from_logits=True)] if measured else []
         super().__init__(_log_loss, metrics, name=name)
@@ -63,6 +65,8 @@ class Click(Task):
 class Duration(Task):
     """How long a click lasts. A logit trains on the timed clicks that passed the edge before it."""
 
+    depends_on_position = False
+
     def __init__(self, spec: Spec, measured: bool) -> None:
         super().__init__(DURATION, len(spec.duration_edges), _SIDE_TASK_WEIGHT, measured)
         self.edges = tuple(spec.duration_edges)
@@ -87,8 +91,9 @@ class Duration(Task):
 class Reaction(Task):
     """A further 0/1 column, such as `like`. A row where it is empty doesn't train it."""
 
-    def __init__(self, column: str, measured: bool) -> None:
+    def __init__(self, column: str, satisfies: bool, measured: bool) -> None:
         super().__init__(column, 1, _SIDE_TASK_WEIGHT, measured)
+        self.satisfies = satisfies
 
     def targets(self, rows: pl.DataFrame) -> Targets:
         label = pl.col(self.name) if self.name in rows.columns else pl.lit(None, pl.Int8)
@@ -97,14 +102,16 @@ class Reaction(Task):
         return Targets(_columns(rows, label), weights, np.zeros_like(weights))
 
     def outputs(self, logits: tf.Tensor, earlier: Outputs) -> Outputs:
-        return {f"p_{self.name}": tf.sigmoid(logits[:, 0])}
+        p = tf.sigmoid(logits[:, 0])
+        return {f"p_{self.name}": p} | ({"p_satisfied": p} if self.satisfies else {})
 
 
 def tasks_of(spec: Spec, measured: bool) -> list[Task]:
     tasks: list[Task] = [Click(measured)]
     if spec.duration_edges:
         tasks.append(Duration(spec, measured))
-    return tasks + [Reaction(column, measured) for column in spec.outcomes]
+    satisfying = spec.model.satisfied_by
+    return tasks + [Reaction(name, name == satisfying, measured) for name in spec.outcomes]
 
 
 def _columns(rows: pl.DataFrame, *values: pl.Expr) -> Any:

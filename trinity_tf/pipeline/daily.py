@@ -7,7 +7,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from trinity_tf.components.artifacts import Evaluation, Events, Monitoring, Split, Validation
+from trinity_tf.components.artifacts import (
+    Evaluation,
+    Events,
+    Examples,
+    Monitoring,
+    Split,
+    Validation,
+)
 from trinity_tf.components.base import Artifact, Component, Context, Verdict
 from trinity_tf.errors import InputError
 from trinity_tf.logs.discovery import Listing, describe_passed_over, find_files, no_rows
@@ -20,8 +27,10 @@ from trinity_tf.runs.mirror import mirror
 from trinity_tf.runs.records import DayRecord, ScenarioDay, ScenarioResult
 from trinity_tf.runs.retention import prune
 from trinity_tf.runs.strays import hold_strays
+from trinity_tf.runs.tables import RunTables, column_of
 from trinity_tf.runs.withheld import covers, in_order
-from trinity_tf.schema.config import Config, LogConfig, load_config
+from trinity_tf.schema.config import Config, load_config
+from trinity_tf.schema.log_config import LogConfig
 
 _MAX_GAP_DAYS = 31  # Empty days are recorded, unless a stray timestamp opens a gap of years.
 
@@ -114,25 +123,30 @@ class DailyPipeline:
         return not distribute.is_chief()
 
     def _run(self, until: dt.date | str | None, listener: Listener) -> list[DayRecord]:
-        folder, listing = self.folder, find_files(self.data)
+        folder, listing = self.folder, find_files(self.data, self.config.log)
         last = as_date(until, "until") if until else last_complete_day(self.config.log)
         with folder.locked():
             folder.migrate()
             folder.set_config(self.config)
             mirror(folder)
             history = folder.days()
+            tables = RunTables.open(folder.root, self.config.log)
             pieces, done = self._receive(listing, listener, is_first=not history), len(history)
-            complete = [piece for piece in pieces if piece.day <= last]
+            _receive_outcomes(tables, pieces, history, listener)
+            new = [piece for piece in pieces if not history or piece.day > history[-1].day]
+            unlabelled = [] if until else tables.days_without_outcomes(new, last)
+            complete = [p for p in pieces if p.day <= last and p.day not in unlabelled]
             strays = hold_strays(complete, history, insisted_on=last if until else None)
             days = _days_to_do([p.day for p in complete if p.day not in strays], history)
             listener.planned(days)
+            tables.expect(complete if days else [])
             if days and history:
                 repair(wire(self.components), folder, self.config, listing.files, listener.noted)
             try:
                 for day in days:
                     has_rows = any(piece.day == day for piece in pieces)
                     due = [piece for piece in pieces if has_rows and piece.day <= day]
-                    history.append(self._run_day(day, due, history, listing, listener))
+                    history.append(self._run_day(day, due, history, listing, tables, listener))
                     folder.commit(history[-1])
                     for piece in due:
                         pieces.remove(piece)
@@ -151,6 +165,11 @@ class DailyPipeline:
                 f"Rows dated {min(strays)}{' and later' if len(strays) > 1 else ''} look misdated "
                 f"({sum(strays.values()):,} in all), and wait until the log reaches them. "
                 f"If they are right, run with --until {max(strays)}."
+            )
+        if unlabelled:
+            listener.noted(
+                f"The outcomes table has nothing for the rows from {unlabelled[0]} on, so they "
+                f"wait for it. If they had no clicks, run with --until {unlabelled[-1]}."
             )
         if pieces and not until and pieces[-1].day > last:
             listener.noted(f"Rows after {last} wait until their day is complete.")
@@ -187,11 +206,12 @@ class DailyPipeline:
         pieces: list[Piece],
         history: list[DayRecord],
         listing: Listing,
+        tables: RunTables,
         listener: Listener,
     ) -> DayRecord:
         deployed = self.folder.serving(before=day)
         context = Context(
-            day, self.config, self.folder, list(history), deployed, pieces, listing.files
+            day, self.config, self.folder, list(history), deployed, pieces, listing.files, tables
         )
         listener.working(f"{day}")
         steps = wire(self.components) if pieces else []
@@ -220,6 +240,20 @@ def as_date(given: dt.date | str, name: str) -> dt.date:
 def last_complete_day(config: LogConfig) -> dt.date:
     settled = dt.datetime.now(dt.UTC) - dt.timedelta(hours=config.grace_hours)
     return settled.astimezone(zoneinfo.ZoneInfo(config.timezone)).date() - dt.timedelta(1)
+
+
+def _receive_outcomes(
+    tables: RunTables, pieces: list[Piece], history: list[DayRecord], listener: Listener
+) -> None:
+    if tables.outcomes is None:
+        return
+    notes = tables.outcomes.receive(
+        last_day=history[-1].day if history else None,
+        waiting=column_of(pieces, "event_id"),
+        announce=lambda path: listener.working(f"reading {path.name}"),
+    )
+    for note in notes:
+        listener.noted(note)
 
 
 def _days_to_do(with_rows: list[dt.date], history: list[DayRecord]) -> list[dt.date]:
@@ -270,5 +304,6 @@ def _record(context: Context, made: list[Artifact]) -> DayRecord:
         let_in=let_in,
         kept_out=in_order(kept_out),
         notes=[note for artifact in made for note in artifact.notes],
+        columns=[line for one in made if isinstance(one, Examples) for line in one.taken],
         artifacts={type(artifact).__name__: context.relative(artifact.path) for artifact in made},
     )

@@ -9,14 +9,9 @@ from pydantic import BaseModel
 from trinity_tf import atomic
 from trinity_tf.components.base import LINEAGE_FILE, Lineage
 from trinity_tf.errors import InputError
-from trinity_tf.runs.folder import read_json
+from trinity_tf.runs.folder import digest, read_json
 
 _STAMPS_FILE = ".verified.json"
-
-
-def digest(file: Path) -> str:
-    with file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()
 
 
 def is_whole(path: Path) -> bool:

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from trinity_tf.components.support.history import all_events, recent_events
+from trinity_tf.components.support.history import all_events, had_own_clicks, recent_events
 from trinity_tf.features.counter import EventCounter
 from trinity_tf.features.layout import layout_of
+from trinity_tf.logs.joins import Joins
 from trinity_tf.logs.reader import Data, concat, read_log
 from trinity_tf.logs.repeats import with_later_outcomes
 from trinity_tf.logs.values import as_text
@@ -18,6 +19,7 @@ from trinity_tf.runs.events import readable, unmatched, with_known_labels, witho
 from trinity_tf.runs.folder import RunFolder
 from trinity_tf.runs.inbox import DAY
 from trinity_tf.runs.withheld import Withheld, withheld_before
+from trinity_tf.schema.columns import attributes
 from trinity_tf.schema.config import Config, load_config
 
 if TYPE_CHECKING:
@@ -42,19 +44,20 @@ def prediction_blocks(
     folder = RunFolder.open(root)
     model = folder.root / folder.require_serving().model
     settings = load_config(config, data, folder.config()).log
-    log = read_log(data, settings, labelled=False)
+    joins = Joins(settings, had_own_clicks(all_events(folder)))
+    log = read_log(data, settings, labelled=False, joins=joins)
     ranker = load_ranker(model)
     features = ranker.spec.features
 
     day = pl.col("timestamp").dt.convert_time_zone(settings.timezone).dt.date()
     days = log.select(day.unique()).to_series()
-    stored = readable(recent_events(all_events(folder), days, features.attributes))
-    log, stored = _outcomes_moved(log, stored)
-    events = log.with_columns(as_text(log[name]) for name in features.attributes if name in log)
+    stored = readable(recent_events(all_events(folder), days, features.history_columns))
+    log, stored = _outcomes_moved(log, joins.amend(stored), settings.outcomes)
+    events = log.with_columns(as_text(log[name]) for name in attributes(log.columns, settings))
     if "click" not in log.columns:
         events = with_known_labels(events, stored)
     elif "event_id" in log.columns:
-        events = with_later_outcomes(events, stored)
+        events = with_later_outcomes(events, stored, settings.outcomes)
     events = concat([events, unmatched(stored, events)])
     events = events.with_columns(day.alias(DAY))
 
@@ -85,7 +88,9 @@ def _flat(outputs: pl.DataFrame) -> pl.DataFrame:
     return outputs.drop("p_duration").hstack(columns)
 
 
-def _outcomes_moved(log: pl.DataFrame, stored: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _outcomes_moved(
+    log: pl.DataFrame, stored: pl.DataFrame, reactions: list[str]
+) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A row that repeats a stored `event_id` at a later time is that impression's outcome."""
     if "event_id" not in log.columns:
         return log, stored
@@ -94,4 +99,4 @@ def _outcomes_moved(log: pl.DataFrame, stored: pl.DataFrame) -> tuple[pl.DataFra
         shown, "event_id", "left", maintain_order="left"
     )
     is_outcome = (times["timestamp"] > times["shown"]).fill_null(False)
-    return log.filter(~is_outcome), with_later_outcomes(stored, log.filter(is_outcome))
+    return log.filter(~is_outcome), with_later_outcomes(stored, log.filter(is_outcome), reactions)

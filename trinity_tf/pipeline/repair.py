@@ -15,6 +15,7 @@ from trinity_tf.pipeline.runner import Step, make
 from trinity_tf.runs.folder import RunFolder, read_json
 from trinity_tf.runs.inbox import Inbox
 from trinity_tf.runs.records import DayRecord
+from trinity_tf.runs.tables import RunTables
 from trinity_tf.schema.config import Config
 from trinity_tf.schema.features import COUNTS
 
@@ -88,7 +89,9 @@ def _remake(
         settings = lineage.config | {"scale": lineage.config["scale"] | todays_engines}
         if is_recount:
             settings["features"] = config.features
-        config = Config(**settings)
+        then, now = settings["log"].get("tables", {}), config.log.tables.model_dump()
+        moved = {name: now[name] or place for name, place in then.items() if place}
+        config = Config(**settings | {"log": settings["log"] | {"tables": moved}})
 
     context = Context(record.day, config, folder, earlier, deployed, [], files)
     inputs: dict[str, Artifact] = {
@@ -100,7 +103,9 @@ def _remake(
             inbox = Inbox(scratch, config.log)
             inbox.receive(files, lambda _: None)
             context = replace(
-                context, pieces=[p for p in inbox.pieces(files) if p.day <= record.day]
+                context,
+                pieces=[piece for piece in inbox.pieces(files) if piece.day <= record.day],
+                tables=RunTables.open(folder.root, config.log),
             )
         # Earlier releases counted withheld events, and kept no requests, so their examples differ.
         may_differ = is_recount or (step.output is Examples and not _has_requests(path))

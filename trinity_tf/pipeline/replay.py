@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from trinity_tf import atomic
@@ -19,27 +18,21 @@ from trinity_tf.errors import InputError
 from trinity_tf.evaluation import metrics
 from trinity_tf.evaluation.launches import Launches, is_hidden, measure_launches
 from trinity_tf.evaluation.slices import measure
-from trinity_tf.features.counter import EventCounter
-from trinity_tf.features.layout import layout_of
-from trinity_tf.logs.reader import FAULT, read_with_faults, without_repeats
+from trinity_tf.evaluation.sparing import measure_sparing
+from trinity_tf.logs.reader import FAULT, read_with_faults
 from trinity_tf.logs.writer import scan_file, write_result
-from trinity_tf.models.loading import load_ranker
-from trinity_tf.models.ranker import Ranker
 from trinity_tf.pipeline.daily import DailyPipeline, Listener, as_date
-from trinity_tf.runs.events import readable, without
+from trinity_tf.pipeline.replay_scores import ROW, score_days
+from trinity_tf.runs.events import readable
 from trinity_tf.runs.folder import RunFolder
 from trinity_tf.runs.inbox import DAY
-from trinity_tf.runs.withheld import withheld_before
 from trinity_tf.schema.config import RUN_MARKER, Config, PushConfig
-from trinity_tf.schema.features import HISTORY, TENSOR
-from trinity_tf.schema.tasks import is_satisfied
-
-_ROW = "__position"
 
 
 class Replayed(NamedTuple):
     metrics: pl.DataFrame
     launches: pl.DataFrame
+    exploration: pl.DataFrame
     first: dt.date
     last: dt.date
 
@@ -58,22 +51,28 @@ def replay_models(
     log = _read(data, settings, launches)
     events = readable(log).sort(DAY, maintain_order=True)
     first, last = _first_test_day(events, test_from, launches), events[DAY][-1]
-    test = log.filter(pl.col(DAY) >= first).drop("p_click", strict=False)
+    outputs = [f"p_{name}" for name in ("click", *settings.log.outcomes)]
+    test = log.filter(pl.col(DAY) >= first).drop(outputs, strict=False)
     hour = pl.col("timestamp").dt.convert_time_zone(settings.log.timezone).dt.hour()
 
-    by_slice, by_launch = [], []
+    by_slice, by_launch, by_policy = [], [], []
     for name, config in configs.items():
         listener.noted(f"Replaying {name}.")
         folder = _run(data, out / name / "run", config, launches, last, listener)
         listener.working("scoring the test days")
-        scored = score_days(folder, events, first)
-        predicted = test.join(scored.select(_ROW, "p_click"), _ROW, "left", maintain_order="left")
-        write_result([predicted.drop(_ROW, DAY, FAULT)], out / name / "predictions.parquet")
+        scored, offers = score_days(folder, events, first, config.exploration)
+        scores = scored.select(ROW, *(output for output in outputs if output in scored.columns))
+        predicted = test.join(scores, ROW, "left", maintain_order="left")
+        write_result([predicted.drop(ROW, DAY, FAULT)], out / name / "predictions.parquet")
         sound = scored.filter(pl.col(FAULT).is_null()).with_columns(day=DAY, hour=hour)
         named = pl.lit(name).alias("model"), pl.all()
-        by_slice.append(measure(sound).select(named))
+        by_slice.append(measure(sound, settings.log.outcomes).select(named))
         by_launch.append(measure_launches(sound, launches).select(named))
-    replayed = Replayed(pl.concat(by_slice), pl.concat(by_launch), first, last)
+        by_policy.append(measure_sparing(offers).select(named))
+    replayed = Replayed(
+        pl.concat(by_slice), pl.concat(by_launch), pl.concat(by_policy), first, last
+    )
+    write_result([replayed.exploration], out / "exploration.parquet")
     write_result([replayed.metrics], out / "metrics.parquet")
     if launches:
         write_result([replayed.launches], out / "launches.parquet")
@@ -82,7 +81,7 @@ def replay_models(
 
 def _read(data: str | Path, settings: Config, launches: Launches) -> pl.DataFrame:
     """The rows that are not hidden, with their day and their position in the log."""
-    log = without_repeats(read_with_faults(data, settings.log)).with_row_index(_ROW)
+    log = read_with_faults(data, settings.log).with_row_index(ROW)
     if readable(log).is_empty():
         raise InputError(log[FAULT][0])
     day = pl.col("timestamp").dt.convert_time_zone(settings.log.timezone).dt.date()
@@ -139,41 +138,6 @@ def lean_pipeline(data: str | Path, root: Path, config: Config) -> DailyPipeline
     return pipeline.replace(Pusher, Pusher(saved_model=False))
 
 
-def score_days(folder: RunFolder, events: pl.DataFrame, first: dt.date) -> pl.DataFrame:
-    """Scores `events`, which are in day order, from the day `first` on.
-
-    A day's counts leave out what stood withheld when it began. A day before which nothing was
-    deployed gets each scenario's click rate so far.
-    """
-    releases, days = folder.releases(), events[DAY].filter(events[DAY] >= first).unique().sort()
-    features = load_ranker(folder.root / releases[-1].model).spec.features if releases else None
-    layout, records = layout_of(events, features), folder.days()
-    user_views = pl.sum_horizontal(
-        TENSOR.cell(HISTORY, (None, card), "view") for card in layout.card_types
-    )
-    parts, left_out = [], None
-    for day in days:
-        withheld = withheld_before(records, day)
-        if withheld != left_out:
-            left_out, counted = withheld, without(events, withheld)
-            counter = EventCounter(counted, layout)
-        start, stop = (counted[DAY].search_sorted(day, side) for side in ("left", "right"))
-        deployed = [release for release in releases if release.day < day]
-        for block in counter.features(start, stop):
-            if deployed:
-                outputs = _outputs(load_ranker(folder.root / deployed[-1].model), block)
-            else:
-                outputs = _base_rates(counted.head(start), block)
-            kept = (
-                name
-                for name in (_ROW, DAY, FAULT, "timestamp", "user_id", "scenario", "click")
-                if name in block
-            )
-            facts = block.select(*kept, user_views=user_views, item_views="item_30d_all_view")
-            parts.append(facts.hstack(outputs))
-    return pl.concat(parts, how="diagonal_relaxed")
-
-
 def _run(
     data: str | Path,
     root: Path,
@@ -189,29 +153,3 @@ def _run(
         pipeline.replace(Ingest, _IngestFromLaunch(launches))
     pipeline.run(last - dt.timedelta(1), listener)
     return pipeline.folder
-
-
-def _outputs(ranker: Ranker, block: pl.DataFrame) -> pl.DataFrame:
-    outputs, spec = ranker.score(block), ranker.spec
-    if not spec.duration_edges or "duration_s" not in block.columns:
-        return outputs.select("p_click")
-    clicked = pl.lit(block["click"]) == 1
-    seconds = pl.when(clicked).then(block["duration_s"])
-    return outputs.select(
-        "p_click",
-        "p_satisfied",
-        satisfied=is_satisfied(clicked, seconds, spec.satisfied_after_s),
-        duration_s=seconds,
-        duration_class=pl.sum_horizontal(
-            (seconds > e for e in spec.duration_edges), ignore_nulls=False
-        ),
-        predicted_class=np.argmax(outputs["p_duration"].to_numpy(), axis=1),
-        seconds_if_clicked=pl.col("expected_seconds") / pl.col("p_click"),
-    )
-
-
-def _base_rates(earlier: pl.DataFrame, block: pl.DataFrame) -> pl.DataFrame:
-    rate = (pl.col("click").sum() + 0.5) / (pl.col("click").count() + 1)
-    rates = dict(earlier.group_by("scenario").agg(rate).iter_rows())
-    overall = earlier.select(rate).item()
-    return block.select(p_click=pl.col("scenario").replace_strict(rates, default=overall))

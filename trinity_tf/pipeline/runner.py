@@ -20,7 +20,8 @@ from trinity_tf.components.base import (
     Lineage,
 )
 from trinity_tf.errors import InputError
-from trinity_tf.pipeline.integrity import digest, is_whole
+from trinity_tf.pipeline.integrity import is_whole
+from trinity_tf.runs.folder import digest
 from trinity_tf.schema.config import without_secrets
 
 
@@ -126,6 +127,7 @@ def _state(context: Context) -> str:
             context.deployed and context.deployed.model,
             [(p.day, p.source.path, p.source.stamp, p.listed) for p in context.pieces],
             schema.exists() and schema.read_bytes(),
+            *context.tables.stamps(),
         ]
     )
 

@@ -18,6 +18,7 @@ _COUNT_GROUPS = {
     "pair": "User × item counts",
     "here": "User counts in the scenario",
     "scenario": "Scenario counts",
+    "taste": "Tastes",
 }
 
 
@@ -71,7 +72,7 @@ def _group(dataset: str, name: str) -> str:
         return f"{kind.capitalize()} attributes" if is_attribute(name) else "Log columns"
     if kind[0].isdigit() and name.endswith(("_view", "_click")):
         return f"User counts, {kind}"
-    return _COUNT_GROUPS.get(kind, "User recency and dwell")
+    return _COUNT_GROUPS.get(kind, "User recency, dwell and reactions")
 
 
 def stored_statistics(folder: Path) -> Any:

@@ -1,14 +1,15 @@
 """Telling rows that are already stored from new ones, and which of them count."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from itertools import groupby
 from typing import Literal, TypeVar
 
 import polars as pl
 
-from trinity_tf.runs.inbox import DAY
+from trinity_tf.runs.inbox import DAY, EVENT_SCHEMA
 from trinity_tf.runs.records import ScenarioDay
 from trinity_tf.runs.withheld import in_order
+from trinity_tf.schema import columns
 
 Rows = TypeVar("Rows", pl.DataFrame, pl.LazyFrame)
 
@@ -23,9 +24,15 @@ def unmatched(rows: pl.DataFrame, known: pl.DataFrame, key: list[str] = KEY) -> 
     return _match(rows, known.select(key), key, "anti") if known.height and rows.height else rows
 
 
+def stored_reactions(names: Iterable[str]) -> list[str]:
+    """The stored columns that hold reactions or their times, whatever the config now is."""
+    fixed = {*EVENT_SCHEMA, *columns.STANDARD}
+    return [name for name in names if name not in fixed and not columns.is_attribute(name)]
+
+
 def with_known_labels(rows: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
     """Gives unlabelled `rows` the labels that they have in `known`, where they are in it."""
-    labels = ["click", "click_timestamp", "duration_s"]
+    labels = ["click", "click_timestamp", "duration_s", *stored_reactions(known.columns)]
     return _match(rows.drop(labels, strict=False), known.select(*KEY, *labels), KEY, "left")
 
 

@@ -1,6 +1,7 @@
 """Opening, locking and reading a run folder."""
 
 import datetime as dt
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,7 +18,7 @@ from trinity_tf.runs.withheld import Withheld, as_they_stand, withheld_before
 from trinity_tf.schema import beam_options
 from trinity_tf.schema.config import RUN_MARKER, Config, parse_config, without_secrets
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 RELEASE_FILE = "assets.extra/release.json"
 
 Stored = TypeVar("Stored", bound=BaseModel)
@@ -33,6 +34,11 @@ def read_json(kind: type[Stored], path: Path) -> Stored:
         return kind.model_validate_json(path.read_bytes())
     except ValidationError as error:
         raise InputError(f"{path}: damaged ({error.errors()[0]['msg']}); restore it") from error
+
+
+def digest(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
 
 
 class RunFolder:
@@ -61,9 +67,9 @@ class RunFolder:
     def migrate(self) -> None:
         """Brings the folder to this release's format. The caller holds the lock."""
         if self._is_old():
-            from trinity_tf.runs.migrations import from_format_1  # It needs heavy libraries.
+            from trinity_tf.runs.migrations import migrate  # It needs heavy libraries.
 
-            from_format_1(self)
+            migrate(self)
             self._write_marker(without_secrets(self._marker().config))
 
     @contextmanager

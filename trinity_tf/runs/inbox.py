@@ -14,7 +14,7 @@ import polars as pl
 
 from trinity_tf import atomic
 from trinity_tf.errors import InputError
-from trinity_tf.logs.reader import FAULT, concat, read_file
+from trinity_tf.logs.reader import FAULT, concat, read_file, required_columns
 from trinity_tf.logs.tables import Contents
 from trinity_tf.logs.timestamps import INSTANT
 from trinity_tf.logs.values import as_text
@@ -22,7 +22,7 @@ from trinity_tf.logs.writer import scan_file
 from trinity_tf.runs.folder import read_json
 from trinity_tf.runs.records import Frozen
 from trinity_tf.schema import columns
-from trinity_tf.schema.config import LogConfig
+from trinity_tf.schema.log_config import LogConfig
 
 DAY = "__day"
 
@@ -130,12 +130,11 @@ class Inbox:
         return sorted(pieces, key=lambda piece: (piece.day, piece.source.path))
 
     def _place(self, path: Path) -> Path:
-        return self._folder / _digest(str(path.resolve()))
+        return self._folder / digest_of(str(path.resolve()))
 
     def _stamp(self, path: Path) -> str:
-        stat = path.stat()
         reading = self._config.model_dump_json(exclude={"grace_hours", "trusted"})
-        return _digest(f"{stat.st_size} {stat.st_mtime_ns} {reading}")
+        return digest_of(f"{stamp_of(path)} {reading}")
 
     def _unchanged(self, path: Path) -> Source | None:
         record = self._place(path) / _SOURCE
@@ -145,7 +144,9 @@ class Inbox:
     def _store(self, path: Path, seen: Container[str]) -> Source:
         stamp, unreadable = self._stamp(path), None
         try:
-            contents = read_file(path.absolute(), self._config, seen=seen)
+            contents = read_file(
+                path.absolute(), self._config, required_columns(self._config), seen
+            )
         except InputError as error:
             unreadable = str(error)
             fault = pl.DataFrame(
@@ -155,7 +156,7 @@ class Inbox:
         dated = [self._with_days(table, name) for name, table in contents.tables.items()]
         rows = concat([EVENT_SCHEMA.to_frame(), *dated])
         attributes = columns.attributes(rows.columns, self._config)
-        kept = {*EVENT_SCHEMA, *attributes, *self._config.outcomes}
+        kept = {*EVENT_SCHEMA, columns.POSITION, *attributes, *columns.reactions(self._config)}
         source = Source(
             path=path.resolve(),
             stamp=stamp,
@@ -197,7 +198,12 @@ def _clear(place: Path) -> None:
     atomic.remove(place)
 
 
-def _digest(text: str) -> str:
+def stamp_of(file: Path) -> str:
+    stat = file.stat()
+    return f"{stat.st_size} {stat.st_mtime_ns}"
+
+
+def digest_of(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:20]
 
 

@@ -1,13 +1,16 @@
-"""Bringing a run folder of format 1 up to format 2.
+"""Bringing a run folder of format 1 or 2 up to format 3.
 
 Format 2 has one spelling for each value, stores the declared features, keeps bin edges in the
-values' own units, and names weights by another path. Every step may be repeated, so a migration
+values' own units, and names weights by another path. Format 3 has one spelling for lists too.
+Every step leaves alone what is up to date, so both formats take the same steps, and a migration
 that was interrupted is finished by the next command. Served versions are never rewritten.
 """
 
 import json
 import re
 import shutil
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +19,12 @@ import numpy as np
 from trinity_tf import atomic
 from trinity_tf.logs.values import as_attribute_text, as_text
 from trinity_tf.logs.writer import scan_file
-from trinity_tf.runs.folder import RunFolder
+from trinity_tf.runs.folder import RunFolder, digest
 from trinity_tf.runs.releases import RESPELT_EXPORT, republish
 from trinity_tf.schema.columns import is_attribute
 from trinity_tf.schema.config import without_secrets
 from trinity_tf.schema.features import CORE, Count, Features, cross
-from trinity_tf.schema.spelling import spell
+from trinity_tf.schema.spelling import spell, spell_attribute
 
 Json = dict[str, Any]
 
@@ -39,7 +42,7 @@ _WEIGHT_NAMES = [
 ]
 
 
-def from_format_1(folder: RunFolder) -> None:
+def migrate(folder: RunFolder) -> None:
     """The caller holds the lock, and records the new format afterwards."""
     for piece in folder.root.glob("inbox/[!.]*/*.parquet"):
         _respell_events(piece)
@@ -49,18 +52,26 @@ def from_format_1(folder: RunFolder) -> None:
         # One that is damaged is left for repair, and must still look damaged afterwards.
         if not _is_damaged(artifact, lineage):
             _migrate_artifact(folder, artifact)
-            lineage["files"] = {name: (artifact / name).stat().st_size for name in lineage["files"]}
+            lineage |= _as_found(artifact, lineage)
         _write(lineage_file, lineage | {"config": without_secrets(lineage["config"])})
         (artifact / _STARTED).unlink(missing_ok=True)
 
 
 def _is_damaged(artifact: Path, lineage: Json) -> bool:
-    """Also notes that work on a whole artifact has started, as its sizes are about to change."""
-    found = {name: artifact / name for name in lineage["files"]}
-    sizes = {name: file.stat().st_size for name, file in found.items() if file.exists()}
-    if sizes == lineage["files"]:
-        (artifact / _STARTED).touch()
+    """Also notes that work on a whole artifact has started, as its files are about to change."""
+    with suppress(FileNotFoundError):
+        found = _as_found(artifact, lineage)
+        if all(facts == lineage.get(key, {}) for key, facts in found.items()):
+            (artifact / _STARTED).touch()
     return not (artifact / _STARTED).exists()
+
+
+def _as_found(artifact: Path, lineage: Json) -> Json:
+    """The sizes and digests that the lineage lists, as they are now."""
+    return {
+        "files": {name: (artifact / name).stat().st_size for name in lineage["files"]},
+        "digests": {name: digest(artifact / name) for name in lineage.get("digests", {})},
+    }
 
 
 def _migrate_artifact(folder: RunFolder, artifact: Path) -> None:
@@ -73,13 +84,25 @@ def _migrate_artifact(folder: RunFolder, artifact: Path) -> None:
     fields = _read(artifact / "artifact.json")
     if "crosses" in fields and "leaks" in fields:  # Examples, which the next run counts again.
         fields |= {"features": _features(fields.pop("crosses")), "outdated": True}
+    elif "leaks" in fields and _has_old_spellings(artifact, fields.get("categorical", [])):
+        fields["outdated"] = True
     if "card_types" in fields and "sources" in fields:  # Events.
         for name in ("scenarios", "card_types"):
             fields[name] = sorted({spell(value) or value for value in fields[name]})
     if "duplicate_share" in fields:  # Monitoring.
         names = _respelt(list(fields["scenarios"]))
         fields["scenarios"] = dict(zip(names, fields["scenarios"].values(), strict=True))
-    _write(artifact / "artifact.json", fields)
+    if fields != _read(artifact / "artifact.json"):
+        _write(artifact / "artifact.json", fields)
+
+
+def _has_old_spellings(examples: Path, attributes: list[str]) -> bool:
+    for rows in map(scan_file, examples.glob("*.parquet")):
+        for name in set(attributes) & set(rows.collect_schema()):
+            values = rows.select(name).unique().collect().to_series()
+            if not as_attribute_text(values).equals(values):
+                return True
+    return False
 
 
 def _respell_events(file: Path) -> None:
@@ -97,13 +120,14 @@ def _respell_events(file: Path) -> None:
 def _migrate_spec(folder: RunFolder, model: Path) -> None:
     """A model whose vocabulary is respelt is exported again, and served if it was serving."""
     old = _read(model / "spec.json")
-    if "features" in old:
-        return
     new = old | {name: _respelt(old[name]) for name in ("scenarios", "card_types")}
     for side in ("user", "item"):
         new[side] = old[side] | {"tokens": _respelt_tokens(old[side]["tokens"])}
     is_respelt = new != old
-    new["features"] = _features(new.pop("crosses"))
+    if "features" not in old:
+        new["features"] = _features(new.pop("crosses"))
+    if new == old:
+        return
 
     exported = [
         release
@@ -124,19 +148,22 @@ def _migrate_spec(folder: RunFolder, model: Path) -> None:
     _write(model / "spec.json", new)
 
 
-def _respelt(values: list[str]) -> list[str]:
+def _respelt(values: list[str], rule: Callable[[str], str] = spell) -> list[str]:
     """Positions keep their meaning, so of two values that are now one, the other stays unused."""
     taken, result = set(values), []
     for value in values:
-        new = spell(value)
+        new = rule(value)
         result.append(new if new and new not in taken else value)
         taken.add(new)
     return result
 
 
 def _respelt_tokens(tokens: list[list[Any]]) -> list[list[Any]]:
-    fields = {field for field, _ in tokens}
-    values = {f: iter(_respelt([value for field, value in tokens if field == f])) for f in fields}
+    """Field 0 is the id, and the others are attributes."""
+    values = {}
+    for number in {field for field, _ in tokens}:
+        own = [value for field, value in tokens if field == number]
+        values[number] = iter(_respelt(own, spell_attribute if number else spell))
     return [[field, next(values[field])] for field, _ in tokens]
 
 

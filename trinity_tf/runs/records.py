@@ -51,6 +51,7 @@ class DayRecord(Frozen):
     kept_out: list[ScenarioDay] = []
     accepted_days: list[dt.date] = []  # By a person, before the next day ran.
     expired: bool = False  # Retention has deleted its artifacts.
+    columns: list[str] = []  # How those that are new on this day were taken.
     artifacts: dict[str, str] = {}  # Artifact type → its folder, relative to the run folder.
 
     @property

@@ -11,7 +11,7 @@ from trinity_tf.runs.folder import RELEASE_FILE, RunFolder, versions
 from trinity_tf.runs.mirror import mirror
 from trinity_tf.runs.records import Release
 
-# In a model's folder: an export that stands in for versions which spell values as format 1 did.
+# In a model's folder: an export that stands in for versions with the spellings of an older format.
 RESPELT_EXPORT = "export"
 
 

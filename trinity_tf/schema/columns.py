@@ -4,10 +4,13 @@ import re
 from collections.abc import Iterable
 
 from trinity_tf.errors import InputError
-from trinity_tf.schema.config import LogConfig
+from trinity_tf.schema.attributes import PREFIXES, Kind
+from trinity_tf.schema.log_config import LogConfig
+from trinity_tf.schema.tasks import time_column
 
 REQUIRED = ("timestamp", "user_id", "item_id", "scenario", "click")
-OPTIONAL = ("card_type", "duration_s", "click_timestamp", "event_id", "request_id")
+POSITION = "position"
+OPTIONAL = ("card_type", "duration_s", "click_timestamp", "event_id", "request_id", POSITION)
 STANDARD = REQUIRED + OPTIONAL
 
 DEFAULT_CARD_TYPE = "default"
@@ -18,27 +21,34 @@ SURPLUS = "__surplus"  # A cell beyond the header's last column.
 
 
 def is_attribute(name: str) -> bool:
-    return name.startswith(("user_", "item_")) and name not in STANDARD
+    return name.startswith(PREFIXES) and name not in STANDARD
 
 
 def attributes(names: Iterable[str], config: LogConfig) -> list[str]:
-    """The columns among `names` that the model takes as user or item attributes."""
+    """The columns among `names` that the model takes as attributes."""
     ignored = {_letters(name) for name in config.ignore}
     return [name for name in names if is_attribute(name) and _letters(name) not in ignored]
 
 
-def is_code(name: str, config: LogConfig) -> bool:
-    """Whether an attribute is categorical even if its values look like numbers."""
-    return name.endswith("_id") or _letters(name) in map(_letters, config.categorical)
+def reactions(config: LogConfig) -> list[str]:
+    """The columns of `log.outcomes`, and those that may say when each happened."""
+    return [*config.outcomes, *map(time_column, config.outcomes)]
+
+
+def declared_kind(name: str, config: LogConfig) -> Kind | None:
+    """An attribute's kind, if the config or its name settles that whatever its values are."""
+    kinds = {_letters(other): kind for other, kind in config.kinds.items()}
+    is_code = name.endswith("_id") or _letters(name) in map(_letters, config.categorical)
+    return kinds.get(_letters(name), "category" if is_code else None)
 
 
 def canonical(header: str, config: LogConfig) -> str:
     """Our name for a file's header: `User ID` is `user_id`, and a stranger keeps its own name."""
-    known = {_letters(name): name for name in (*STANDARD, *config.outcomes)}
+    known = {_letters(name): name for name in (*STANDARD, *reactions(config))}
     known |= {_letters(theirs): ours for ours, theirs in config.columns.items()}
     if _letters(header) in known:
         return known[_letters(header)]
-    words = re.sub(r"^([Uu]ser|[Ii]tem)(?=[A-Z])", r"\1_", header.strip())
+    words = re.sub(r"^([Uu]ser|[Ii]tem|[Cc]ontext)(?=[A-Z])", r"\1_", header.strip())
     name = re.sub(r"\W+", "_", words).lower()
     return name if is_attribute(name) else header
 

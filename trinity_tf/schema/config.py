@@ -1,97 +1,23 @@
 """The TOML config. Every key is optional; docs/configuration.md explains each."""
 
 import datetime as dt
-import difflib
-import re
+import glob
 import tomllib
-import zoneinfo
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from trinity_tf.errors import InputError
 from trinity_tf.schema import beam_options
 from trinity_tf.schema.features import MAX_WINDOWS, WINDOWS, check_windows
+from trinity_tf.schema.log_config import LogConfig, TablesConfig
+from trinity_tf.schema.section import Section, check_keys
 from trinity_tf.schema.variants import VARIANTS
 
 CONFIG_NAME = "trinity.toml"
 RUN_MARKER = "trinity-run.json"  # Makes a folder a run folder; holds its format and last config.
-
-_OUR_COLUMNS = (
-    "timestamp",
-    "scenario",
-    "card_type",
-    "click",
-    "duration_s",
-    "click_timestamp",
-    "event_id",
-    "request_id",
-)
-_OUR_OUTPUTS = ("duration", "satisfied", "seconds", "score", "weight", "shift", "age", "outdated")
-_SIDES = ("user_", "item_")
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _name_the_nearest_key(cls, given: Any) -> Any:
-        if isinstance(given, dict) and cls.model_config["extra"] == "forbid":
-            _check_keys(given, list(cls.model_fields))
-        return given
-
-
-def _check_keys(given: Iterable[str], known: list[str], where: str = "") -> None:
-    for key in given:
-        if key not in known:
-            near = difflib.get_close_matches(key.lower(), known, 1)
-            hint = f"did you mean {near[0]!r}?" if near else f"the keys here are {', '.join(known)}"
-            raise ValueError(f"{where}unknown key {key!r}; {hint}")
-
-
-class LogConfig(Section):
-    timezone: str = "UTC"
-    grace_hours: float = Field(default=2, ge=0, le=24 * 30)
-    timestamp_format: str | None = None
-    columns: dict[str, str] = {}
-    categorical: list[str] = []
-    ignore: list[str] = []
-    trusted: list[str] = []
-    outcomes: list[str] = []
-
-    @field_validator("outcomes")
-    @classmethod
-    def _further_columns(cls, names: list[str]) -> list[str]:
-        for name in names:
-            is_taken = name in (*_OUR_COLUMNS, *_OUR_OUTPUTS) or name.startswith(_SIDES)
-            if is_taken or names.count(name) > 1 or not re.fullmatch("[a-z][a-z0-9_]*", name):
-                raise ValueError(f"{name!r} must be a further column, with a name such as 'like'")
-        return names
-
-    @field_validator("timezone")
-    @classmethod
-    def _known_zone(cls, name: str) -> str:
-        try:
-            zoneinfo.ZoneInfo(name)
-        except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError) as error:
-            raise ValueError(f"{name!r} is not a time zone such as 'Europe/Paris'") from error
-        return name
-
-    @model_validator(mode="after")
-    def _ours_on_the_left(self) -> Self:
-        for name in self.columns:
-            if name not in (*_OUR_COLUMNS, *self.outcomes) and not name.startswith(_SIDES):
-                raise ValueError(
-                    f'columns: {name!r} is not one of our columns; write ours = "theirs", '
-                    'such as user_id = "uid"'
-                )
-        return self
 
 
 class FeaturesConfig(Section):
@@ -130,6 +56,7 @@ class ModelConfig(Section):
     tower: int = Field(default=32, ge=2, le=4096)
     duration_classes: int = Field(default=4, ge=2, le=32)
     satisfied_class: int = Field(default=3, ge=1)
+    satisfied_by: str | None = None
     score: ScoreConfig = ScoreConfig()
 
     @model_validator(mode="after")
@@ -171,7 +98,10 @@ class GateConfig(Section):
 
 class ExplorationConfig(Section):
     enabled: bool = True
-    graduate_after: int = Field(default=500, ge=1)
+    graduate_after: int = Field(default=500, ge=1)  # Also a new item's budget in the pool.
+    policy: Literal["audience", "paper", "posterior", "threshold", "user"] = "audience"
+    days: float = Field(default=1.0, gt=0, le=30)
+    threshold: float = Field(default=1.0, ge=0, le=100)
     unfiltered_share: float = Field(default=0.05, ge=0, le=1)
     min_slate: int = Field(default=1, ge=1)
 
@@ -229,7 +159,11 @@ class Config(Section):
     @model_validator(mode="after")
     def _scores_what_it_learns(self) -> Self:
         known = [*ScoreConfig.model_fields, *self.log.outcomes]
-        _check_keys(self.model.score.model_dump(), known, "model.score: ")
+        check_keys(self.model.score.model_dump(), known, "model.score: ")
+        if self.model.satisfied_by not in (None, *self.log.outcomes):
+            raise ValueError(
+                f"model.satisfied_by: {self.model.satisfied_by!r} is not one of log.outcomes"
+            )
         return self
 
     def for_model(self, name: str) -> "Config":
@@ -266,16 +200,35 @@ def parse_config(given: dict[str, Any], source: str) -> Config:
 def load_config(
     config: "Config | str | Path | None", data: object = None, default: Config | None = None
 ) -> Config:
-    """The given config or file; else the `trinity.toml` that lies with `data`; else `default`."""
+    """The given config or file; else the `trinity.toml` that lies with `data`; else `default`.
+
+    Its tables' paths are made absolute: from a file's own folder, or else from the working one.
+    """
     if isinstance(config, Config):
-        return config
+        return _with_tables_under(Path(), config)
     path = _beside(data) if config is None else Path(config)
     if path is None:
         return default or Config()
     try:
-        return parse_config(tomllib.loads(path.read_text(encoding="utf-8-sig")), str(path))
+        given = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', error)}") from error
+    return _with_tables_under(path.parent, parse_config(given, str(path)))
+
+
+def _with_tables_under(folder: Path, config: Config) -> Config:
+    paths = {name: _under(folder, path) for name, path in config.log.tables if path}
+    if not paths:
+        return config
+    log = config.log.model_copy(update={"tables": TablesConfig(**paths)})
+    return config.model_copy(update={"log": log})
+
+
+def _under(folder: Path, path: str) -> str:
+    """Where `path` is a glob, the folder's own name must not be read as one."""
+    top = str(folder.resolve())
+    is_glob = glob.has_magic(path) and not (folder / path).exists()
+    return str(Path(glob.escape(top) if is_glob else top) / Path(path).expanduser())
 
 
 def _beside(data: object) -> Path | None:

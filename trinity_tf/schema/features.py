@@ -11,16 +11,24 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
+from trinity_tf.schema.tasks import time_column
+
 HISTORY = "30d"  # The longest window, and so how long events are kept.
 WINDOWS = ("1h", "1d", "7d", HISTORY)
 MAX_WINDOWS = 12
 
 # `features/measures.py` says what each impression adds to a measure, and when.
-Measure = Literal["view", "click", "timed", "dwell", "satisfied"]
+Measure = str
+REACTED = "reacted_"  # Followed by one of `log.outcomes`, it is a measure too.
+SLOTS: tuple[Measure, ...] = ("placed", "depth")
 ACTIONS: tuple[Measure, ...] = ("view", "click")
 DURATIONS: tuple[Measure, ...] = ("timed", "dwell")
 # Seconds, rounded up, since a count's newest and oldest event; 0 for none.
 AGES = ("since_last_s", "since_first_s")
+
+# A taste's cell is `TASTE_ZERO + TASTE_UNIT × value`, or 0 where nothing is known.
+TASTE_UNIT = 10**6
+TASTE_ZERO = 5 * TASTE_UNIT
 
 # One value for each of a count's `by` columns. The scenario None stands for all of them.
 Group = tuple[str | None, ...]
@@ -74,6 +82,12 @@ class Count(BaseModel):
         return self.key in (("user_id", "scenario"), ("item_id", "scenario"))
 
     @property
+    def reaction(self) -> str:
+        """The one of `log.outcomes` that it counts, if that is all it does; else empty."""
+        measure, *others = self.measures
+        return measure.removeprefix(REACTED) if measure.startswith(REACTED) and not others else ""
+
+    @property
     def side(self) -> Literal["user", "item"]:
         """Whether a request sends it once, or for each candidate."""
         return "item" if any(column.startswith("item_") for column in self.key) else "user"
@@ -113,6 +127,9 @@ SURFACE = Count(
 )
 LIVE = (USER_HERE, ITEM_HERE, SURFACE)
 
+# Where a log has positions: how far down the item was shown, which explains part of its clicks.
+ITEM_SLOTS = Count(key=("item_id",), prefix="item_", measures=SLOTS, windows=(HISTORY,))
+
 COUNTS = (
     *CORE,
     *LIVE,
@@ -125,13 +142,37 @@ def cross(attribute: str) -> Count:
     return Count(key=("user_id", attribute), prefix="pair_", label=attribute, windows=(HISTORY,))
 
 
+def reaction_counts(outcome: str) -> tuple[Count, Count]:
+    """How often the user gave the reaction, and how often the item got it."""
+    measures = (REACTED + outcome,)
+    return (
+        Count(key=("user_id",), measures=measures, windows=(HISTORY,)),
+        Count(key=("item_id",), prefix="item_", measures=measures, windows=(HISTORY,)),
+    )
+
+
+class Taste(BaseModel):
+    """How close an item's content is to what the user has clicked; see `features/taste.py`."""
+
+    model_config = ConfigDict(frozen=True)
+
+    attribute: str
+    kind: Literal["tags", "text", "vector"]
+    size: int = 0  # Of a vector.
+
+    @property
+    def cells(self) -> list[str]:
+        return [f"taste_{escape(self.attribute)}_{name}" for name in ("closeness", "contrast")]
+
+
 class Features(BaseModel):
-    """The windows and the counts, in the order in which a model takes them."""
+    """The windows, the counts and the tastes, in the order in which a model takes them."""
 
     model_config = ConfigDict(frozen=True)
 
     windows: tuple[str, ...] = WINDOWS
     counts: tuple[Count, ...] = COUNTS
+    tastes: tuple[Taste, ...] = ()
 
     @model_validator(mode="after")
     def _encodable(self) -> Self:
@@ -142,7 +183,13 @@ class Features(BaseModel):
 
     @property
     def further(self) -> tuple[Count, ...]:
-        return tuple(count for count in self.counts[len(CORE) :] if count not in LIVE)
+        known = (*LIVE, *self.responses)
+        return tuple(count for count in self.counts[len(CORE) :] if count not in known)
+
+    @property
+    def responses(self) -> tuple[Count, ...]:
+        """The counts of reactions and of slots."""
+        return tuple(count for count in self.counts if count.reaction or count == ITEM_SLOTS)
 
     @property
     def owners(self) -> list[str]:
@@ -155,14 +202,41 @@ class Features(BaseModel):
         return [name for name in keys if name.startswith("item_") and name != "item_id"]
 
     @property
+    def reactions(self) -> list[str]:
+        measures = dict.fromkeys(measure for count in self.counts for measure in count.measures)
+        return [name.removeprefix(REACTED) for name in measures if name.startswith(REACTED)]
+
+    @property
+    def measured_columns(self) -> list[str]:
+        """Those that the measures read, beside a log's usual ones."""
+        slots = ["position"] if ITEM_SLOTS in self.counts else []
+        return [*slots, *self.reactions, *map(time_column, self.reactions)]
+
+    @property
+    def history_columns(self) -> list[str]:
+        """All that counting needs of earlier events, beside a log's usual columns."""
+        described = [*self.attributes, *(taste.attribute for taste in self.tastes)]
+        return list(dict.fromkeys([*described, *self.measured_columns]))
+
+    @property
+    def taste_cells(self) -> list[str]:
+        return [name for taste in self.tastes for name in taste.cells]
+
+    @property
     def crosses(self) -> list[str]:
         return [name for name in self.attributes if cross(name) in self.counts]
 
-    def adding(self, counts: Iterable[Count] = (), windows: Iterable[str] = ()) -> "Features":
-        """New counts go last, so that a position keeps its meaning from model to model."""
+    def adding(
+        self,
+        counts: Iterable[Count] = (),
+        windows: Iterable[str] = (),
+        tastes: Iterable[Taste] = (),
+    ) -> "Features":
+        """What is new goes last, so that a position keeps its meaning from model to model."""
         return Features(
             windows=tuple(sorted({*self.windows, *windows}, key=window_seconds)),
             counts=tuple(dict.fromkeys([*self.counts, *counts])),
+            tastes=tuple({taste.attribute: taste for taste in (*self.tastes, *tastes)}.values()),
         )
 
     def windows_of(self, count: Count) -> tuple[str, ...]:
@@ -195,7 +269,7 @@ def check_windows(windows: Sequence[str]) -> None:
 
 
 def is_cell(name: str) -> bool:
-    """Whether a column's name is that of a count."""
+    """Whether a column's name is that of a count or a taste."""
     found = _CELL.fullmatch(name)
     return bool(found and window_seconds(found["window"] or HISTORY) <= window_seconds(HISTORY))
 
@@ -212,7 +286,9 @@ def _label(column: str, value: str | None) -> str:
 
 
 _PREFIXES = "|".join({count.prefix for count in COUNTS})
-_MEASURES = "|".join({measure for count in COUNTS for measure in count.measures})
+_MEASURES = "|".join({measure for count in (*COUNTS, ITEM_SLOTS) for measure in count.measures})
 _CELL = re.compile(
-    f"({_PREFIXES})((?P<window>{_WINDOW})_(.+_)?({_MEASURES})|{'|'.join(AGES)})", re.DOTALL
+    f"({_PREFIXES})((?P<window>{_WINDOW})_(.+_)?({_MEASURES}|{REACTED}.+)|{'|'.join(AGES)})"
+    "|taste_item_.+_(closeness|contrast)",
+    re.DOTALL,
 )

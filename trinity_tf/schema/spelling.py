@@ -7,7 +7,10 @@
 import re
 import unicodedata
 import uuid
+from collections.abc import Collection, Mapping
 from decimal import Decimal
+
+from trinity_tf.schema.lists import read_list, spell_list
 
 ABSENT = ""
 EXACT_FLOATS = 2**53  # Below this, a 64-bit float holds every whole number.
@@ -53,9 +56,18 @@ def spell(value: object) -> str:
 
 
 def spell_attribute(value: object) -> str:
-    """As `spell`, but `NA`, `none` and the like are absent too."""
+    """As `spell`, but `NA`, `none` and the like are absent too, and a list is a value."""
+    if is_list(value):
+        return spell_list(value)  # type: ignore[arg-type]
     text = spell(value)
+    if (values := read_list(text)) is not None:
+        return spell_list(values)
     return ABSENT if text.lower() in _PLACEHOLDERS else text
+
+
+def is_list(value: object) -> bool:
+    """A list, a tuple, a set or an array."""
+    return isinstance(value, Collection) and not isinstance(value, str | bytes | Mapping)
 
 
 def other_spellings(text: str) -> list[str]:

@@ -15,7 +15,10 @@ MAX_TEXT_VALUES = 5_000_000  # In the tensors' shapes: 250 for each of the most 
 MAX_JSON_VALUES = 5_000_000
 MAX_JSON_CONTAINERS = 1_000_000  # Lists and objects.
 MAX_JSON_DEPTH = 16  # The deepest input, in base64, takes 6.
-MAX_IN_FLIGHT = 256  # For each of gRPC and REST.
+MAX_IN_FLIGHT = 256  # Over gRPC and REST together: this many reads, and as many writes.
+MAX_SEARCHES = 8  # Audience calls in flight.
+BACKLOG = 512  # Connections that wait to be accepted.
+GRACE_SECONDS = 5.0  # For the calls in flight when the server stops.
 MAX_BODY_SECONDS = 60  # For a REST body to arrive, as it holds memory meanwhile.
 
 SHARED_BYTES = 2**30

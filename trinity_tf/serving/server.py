@@ -1,33 +1,35 @@
 """`trinity serve`: TF Serving's gRPC and REST, and the ranking service, on one run folder."""
 
-import os
+import socket
+import ssl
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Self
 
-import grpc
 from absl import logging
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from trinity_tf.runs.folder import RunFolder
 from trinity_tf.schema.config import Config, load_config
-from trinity_tf.serving import listeners, sizing
+from trinity_tf.serving import health, limits, listeners, sizing, store_record
 from trinity_tf.serving.access import Access
+from trinity_tf.serving.gate import Gate
+from trinity_tf.serving.grpc_front import grpc_server
+from trinity_tf.serving.lanes import Lanes
 from trinity_tf.serving.limits import MemoryBudget
 from trinity_tf.serving.metrics import Metrics
-from trinity_tf.serving.predict import grpc_api
+from trinity_tf.serving.predict.grpc_api import add_services
 from trinity_tf.serving.predict.manager import ModelManager
-from trinity_tf.serving.predict.rest_api import RestApi
-from trinity_tf.serving.ranking import ranking_pb2_grpc
-from trinity_tf.serving.ranking.grpc_api import SERVICE_NAME, RankingServicer
+from trinity_tf.serving.predict.rest_api import ModelRoutes
+from trinity_tf.serving.ranking.calls import SERVICE, Calls
+from trinity_tf.serving.ranking.grpc_api import add_service
+from trinity_tf.serving.ranking.rest_api import JsonRoutes
 from trinity_tf.serving.ranking.scorers import LocalScorer, RemoteScorer, Scorer
 from trinity_tf.serving.ranking.upkeep import open_service, start_upkeep
-
-_WORKERS = max(os.cpu_count() or 1, 8)  # Some wait on the store or the model server.
+from trinity_tf.serving.ranking.versions import Versions
+from trinity_tf.serving.rest_front import RestFront, start_rest
 
 
 @dataclass
@@ -45,6 +47,7 @@ class Server:
     model_server: str | None = None  # A TF Serving for the ranking service to score with.
     access: Access = field(default_factory=Access)
     announce: Callable[[str], None] = logging.info
+    worker: int | None = None  # Its number under a `Supervisor`. Worker 0 does the shared chores.
 
     def __post_init__(self) -> None:
         self.access.check(self.host)
@@ -56,43 +59,51 @@ class Server:
 
     def __enter__(self) -> Self:
         config = load_config(self.config, default=self.folder.config())
-        tls = self.access.ssl_context()
+        tls, is_worker, leads = self.access.ssl_context(), self.worker is not None, not self.worker
         with ExitStack() as stack:
-            rest_socket = stack.enter_context(
-                listeners.listen(self.host, self.rest_port, "--rest-port")
-            )
-            # gRPC would not say why it cannot listen.
-            listeners.listen(self.host, self.port, "--port").close()
-            self.rest_port = rest_socket.getsockname()[1]
+            claims = [] if is_worker else self._claim_ports(stack)
             manager = ModelManager(self.folder.models, self.announce)
             stack.callback(manager.stop)
             scorer = self._scorer(manager, stack)
-            self.ranking = open_service(self.folder, scorer, config, self.state, self.seed, stack)
+            state = store_record.with_password(self.state)
+            seed = self.seed and leads
+            self.ranking = open_service(self.folder, scorer, config, state, seed, stack)
 
-            workers, metrics = stack.enter_context(ThreadPoolExecutor(_WORKERS)), Metrics()
-            budget = MemoryBudget()
+            versions = Versions(scorer, None if self.model_server else manager)
+            metrics = Metrics(versions.serving, shared=is_worker)
+            self.health = health.Health([SERVICE.full_name], self.announce)
+
+            def report(problem: Exception | None) -> None:
+                self.health.report(problem)
+                versions.follow()
+                metrics.refresh()
+                if self.worker == 0:  # Its snapshot of exploration speaks for all of them.
+                    self.ranking.offered, self.ranking.dropped = metrics.filter_totals()
+
+            lanes = stack.enter_context(Lanes())
+            chores = report, stack, lanes.in_background
+            start_upkeep(self.ranking, self.folder, config, seed, *chores, leads)
+            self.gate = Gate(self.access, lanes, MemoryBudget(), metrics)
+            calls = Calls(self.ranking, versions, self.gate, self.health)
             sizing.compile_scans()
-            server = listeners.grpc_server(workers, self.access, metrics, budget)
-            names = [SERVICE_NAME, *grpc_api.add_services(server, manager, budget)]
-            ranking_pb2_grpc.add_RankingServicer_to_server(
-                RankingServicer(self.ranking, metrics), server
-            )
-            start_upkeep(self.ranking, self.folder, config, self.seed, self._health(server), stack)
-            reflection.enable_server_reflection(
-                [*names, health.SERVICE_NAME, reflection.SERVICE_NAME], server
-            )
-            self.port = server.add_secure_port(
-                self.address(self.port), self.access.grpc_credentials()
-            )
-            server.start()
-            stack.callback(lambda: server.stop(listeners.GRACE_SECONDS).wait())
-            rest = RestApi(manager, workers, self.access, metrics, budget)
-            listeners.start_rest(rest.application(), rest_socket, tls, stack)
+            if leads:
+                store_record.write(self.folder, self.state, self.announce)
+            for claim in claims:
+                claim.close()
+            self._listen(manager, calls, tls, stack)
+            stack.callback(self.health.stop)
             self._running = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._running.close()
+
+    def _claim_ports(self, stack: ExitStack) -> list[socket.socket]:
+        """Before the slow part of starting. And gRPC would not say why it cannot listen."""
+        claim = stack.enter_context(listeners.claim(self.host, self.port, "--port"))
+        rest_claim = stack.enter_context(listeners.claim(self.host, self.rest_port, "--rest-port"))
+        self.port, self.rest_port = claim.getsockname()[1], rest_claim.getsockname()[1]
+        return [claim, rest_claim]
 
     def _scorer(self, manager: ModelManager, stack: ExitStack) -> Scorer:
         if not self.model_server:
@@ -101,20 +112,21 @@ class Server:
         stack.enter_context(scorer.channel)
         return scorer
 
-    def _health(self, server: grpc.Server) -> Callable[[Exception | None], None]:
-        """Adds the health service, and returns the function that updates it."""
-        servicer, states = health.HealthServicer(), health_pb2.HealthCheckResponse
-        health_pb2_grpc.add_HealthServicer_to_server(servicer, server)
-        last = [""]
+    def _listen(
+        self, manager: ModelManager, calls: Calls, tls: ssl.SSLContext | None, stack: ExitStack
+    ) -> None:
+        shared = self.worker is not None
+        server = grpc_server(self.gate, shared)
+        add_service(server, calls)
+        self.health.add_to(server)
+        names = [SERVICE.full_name, *add_services(server, manager, self.gate.budget)]
+        reflection.enable_server_reflection(
+            [*names, health.SERVICE_NAME, reflection.SERVICE_NAME], server
+        )
+        server.add_secure_port(self.address(self.port), self.access.grpc_credentials())
+        server.start()
+        stack.callback(lambda: server.stop(limits.GRACE_SECONDS).wait())
 
-        def report(problem: Exception | None) -> None:
-            for name in ("", SERVICE_NAME):
-                servicer.set(name, states.NOT_SERVING if problem else states.SERVING)
-            if (message := str(problem or "")) != last[0]:
-                last[0] = message
-                self.announce(
-                    f"Ranking is down: {message}" if problem else "Ranking has recovered."
-                )
-
-        report(None)
-        return report
+        listener = listeners.listen(self.host, self.rest_port, "--rest-port", shared)
+        front = RestFront(self.gate, self.health, JsonRoutes(calls), ModelRoutes(manager))
+        start_rest(front, stack.enter_context(listener), tls, stack)

@@ -1,7 +1,7 @@
 """The sizes and rates of simulated logs."""
 
 import datetime as dt
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 _DAY_MS = 86_400_000
@@ -24,11 +24,34 @@ class Preset:
     slate: int = 4
     item_half_life_days: float = 2.0
     rows_per_item: float = 150.0
+    items: int | None = None  # How many there are, in place of `rows_per_item`.
+    has_content: bool = False  # Tags, vectors, publish times, devices and reactions.
+    tags_per_item: int = 3
+    vector_size: int = 32
+    has_positions: bool = False  # An incumbent ranker orders each slate. Needs `has_content`.
 
     def milliseconds(self, days: Any) -> Any:
         """An array of times in days since the start, as epoch milliseconds."""
         return (self.start - dt.date(1970, 1, 1)).days * _DAY_MS + (days * _DAY_MS).astype("int64")
 
+
+# A feed with regular readers, where half of a day's rows show items published that day.
+_CONTENT = Preset(
+    rows=200_000,
+    start=dt.date(2025, 7, 14),
+    days=10,
+    launch_day=2,
+    volatile_days=(),
+    classic_rate=0.20,
+    copilot_rate=0.10,
+    copilot_row_share=0.25,
+    copilot_user_share=0.30,
+    rows_per_user=1000,
+    slate=8,
+    item_half_life_days=0.5,
+    rows_per_item=40,
+    has_content=True,
+)
 
 PRESETS = {
     "demo": Preset(
@@ -74,4 +97,6 @@ PRESETS = {
         item_half_life_days=0.15,
         rows_per_item=200,
     ),
+    "content": _CONTENT,
+    "positions": replace(_CONTENT, has_positions=True),
 }

@@ -4,6 +4,7 @@ import datetime as dt
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,16 +14,10 @@ from scipy.special import expit
 from trinity_tf.errors import InputError
 from trinity_tf.logs.timestamps import INSTANT
 from trinity_tf.logs.writer import new_log
+from trinity_tf.simulation.content import REACTIONS, ContentWorld
+from trinity_tf.simulation.incumbent import Incumbent, examination
 from trinity_tf.simulation.presets import PRESETS, Preset
-from trinity_tf.simulation.world import (
-    CARD_TYPES,
-    COPILOT_CARD,
-    DEVICES,
-    TOPICS,
-    Floats,
-    Ints,
-    World,
-)
+from trinity_tf.simulation.world import CARD_TYPES, COPILOT_CARD, Draws, Floats, Ints, World
 
 MIN_ROWS, MAX_ROWS = 1_000, 1_000_000_000
 
@@ -36,13 +31,17 @@ class Shown:
     time: Floats  # In days since the start.
     user: Ints
     item: Ints
+    position: Ints | None = None  # From 1, where the order of a slate matters.
 
 
 class Surface:
     """One scenario's traffic. Its offset is solved for so that ordinary days have `rate`."""
 
-    def __init__(self, world: World, name: str, seed: int) -> None:
+    def __init__(
+        self, world: World, name: str, seed: int, incumbent: Incumbent | None = None
+    ) -> None:
         self.world, self.name, self.is_copilot = world, name, name == "copilot"
+        self.incumbent = incumbent
         self.seed = [seed, 2 + self.is_copilot]
         preset = world.preset
         self.days = range(preset.launch_day if self.is_copilot else 0, preset.days)
@@ -61,9 +60,13 @@ class Surface:
 
     def log(self, day: int) -> pl.DataFrame:
         rng = np.random.default_rng([*self.seed, day + 1])
-        return self.respond(self._show(day, self.rows[day], rng), day, rng)
+        shown = self._show(day, self.rows[day], rng)
+        if self.incumbent:
+            order, position = self.incumbent.arrange(shown.user, shown.item, shown.time, rng)
+            shown = replace(shown, item=shown.item[order], position=position)
+        return self.respond(shown, day, rng)
 
-    def respond(self, shown: Shown, day: int, rng: np.random.Generator) -> pl.DataFrame:
+    def respond(self, shown: Shown, day: int, rng: Draws) -> pl.DataFrame:
         """Draws what people do with what they were shown, as rows of a log."""
         world = self.world
         appeal = world.appeal(shown.user, shown.item, shown.time)
@@ -71,6 +74,10 @@ class Surface:
             # A burst of curiosity: people click more, and less by taste.
             appeal = 0.3 * appeal + 0.7 * appeal.mean() + 1.5
         probability = expit(appeal + self.offset)
+        placement = {}
+        if shown.position is not None:
+            placement = {"position": pl.lit(shown.position), "true_appeal": pl.lit(probability)}
+            probability = probability * examination(shown.position)
         click = rng.random(len(probability)) < probability
         shown_ms = world.preset.milliseconds(shown.time)
         click_ms = shown_ms + rng.integers(500, 20_000, len(click))
@@ -85,10 +92,10 @@ class Surface:
             duration_s=pl.when(pl.lit(click)).then(pl.lit(seconds)),
             click_timestamp=pl.when(pl.lit(click)).then(pl.lit(click_ms * 10**6).cast(INSTANT)),
             request_id=_named(f"{self.name}-{day}-", shown.request),
-            user_age=pl.lit(world.users.age[shown.user]),
-            user_device=pl.Series(DEVICES).gather(world.users.device[shown.user]),
-            item_topic=pl.Series(TOPICS).gather(world.items.topic[shown.item]),
-            item_length=pl.lit(world.items.length[shown.item].round(2)),
+        ).with_columns(
+            **world.reactions(shown.user, shown.item, click, rng),
+            **world.attributes(shown.user, shown.item, shown.time),
+            **placement,
             true_p_click=pl.lit(probability),
         )
 
@@ -126,6 +133,8 @@ class Surface:
         for _ in range(20):  # Redraw repeats within a slate.
             slates.sort(axis=1)
             repeat = slates[:, 1:] == slates[:, :-1]
+            if not repeat.any():
+                break
             slates[:, 1:][repeat] = _draw(live, weight, repeat.sum(), rng)
         return slates
 
@@ -133,7 +142,7 @@ class Surface:
 def simulate_days(
     preset: str | Preset = "demo", rows: int | None = None, seed: int = 0
 ) -> Iterator[tuple[dt.date, pl.DataFrame]]:
-    """Yields each day's log. `true_p_click` is no attribute, so no model sees it."""
+    """Yields each day's log. The `true_*` columns are no attributes, so no model sees them."""
     if isinstance(preset, str) and preset not in PRESETS:
         raise InputError(f"the preset must be one of {', '.join(PRESETS)}, not {preset!r}")
     settings = PRESETS[preset] if isinstance(preset, str) else preset
@@ -142,8 +151,13 @@ def simulate_days(
         raise InputError(f"rows must be from {MIN_ROWS:,} to {MAX_ROWS:,}, not {settings.rows:,}")
     if seed < 0:
         raise InputError(f"the seed must be 0 or more, not {seed}")
-    world = World(settings, seed)
-    surfaces = [Surface(world, name, seed) for name in ("classic", "copilot")]
+    world = ContentWorld(settings, seed) if settings.has_content else World(settings, seed)
+    incumbent = None
+    if settings.has_positions:
+        if not isinstance(world, ContentWorld):
+            raise InputError("a preset with has_positions needs has_content")
+        incumbent = Incumbent(world, seed)
+    surfaces = [Surface(world, name, seed, incumbent) for name in ("classic", "copilot")]
     for day in range(settings.days):
         log = pl.concat([surface.log(day) for surface in surfaces if day in surface.days])
         yield settings.start + dt.timedelta(day), log.sort("timestamp", maintain_order=True)
@@ -157,8 +171,11 @@ def simulate(out: str | Path, preset: str = "demo", rows: int | None = None, see
 def write_days(days: Iterable[tuple[dt.date, pl.DataFrame]], out: Path) -> int:
     """Writes one Parquet file a day into the new folder `out`, and returns the number of rows."""
     rows = 0
-    with new_log(out, "simulate", {"log": {"timezone": "UTC"}}) as folder:
+    log_config: dict[str, Any] = {"timezone": "UTC"}  # Written last.
+    with new_log(out, "simulate", {"log": log_config}) as folder:
         for day, log in days:
+            if outcomes := [name for name in REACTIONS if name in log.columns]:
+                log_config["outcomes"] = outcomes
             log.write_parquet(folder / f"{day}.parquet")
             rows += log.height
     return rows

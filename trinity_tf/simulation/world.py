@@ -1,22 +1,37 @@
 """Simulated people and items, and the true response of one to the other."""
 
+from typing import Protocol
+
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from trinity_tf.simulation.presets import Preset
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 
 CARD_TYPES = ("weather", "finance", "news", "video", "copilot-content")
 COPILOT_CARD = 4
+CARD_APPEAL = np.array([0.3, -0.2, 0.0, 0.1, -0.1])
 TOPICS = ("politics", "sport", "money", "science", "travel", "food", "film", "health")
 DEVICES = ("desktop", "laptop", "tablet")
 
 _CARD_SHARE = (0.08, 0.14, 0.40, 0.23, 0.15)
-_CARD_APPEAL = np.array([0.3, -0.2, 0.0, 0.1, -0.1])
 _CARD_SECONDS = np.array([8.0, 25.0, 35.0, 60.0, 45.0])
 _NEWCOMER_SHARE = 0.75  # Of the copilot's users; the others also use the classic surface.
+_SECONDS_SIGMA = 0.7
+
+
+class Draws(Protocol):
+    """The part of NumPy's generator from which people's responses are drawn, one for each row."""
+
+    def random(self, size: int, /) -> Floats: ...
+
+    def integers(self, low: int, high: int, size: int, /) -> Ints: ...
+
+    def lognormal(self, mean: Floats, sigma: float, /) -> Floats: ...
 
 
 class Users:
@@ -50,7 +65,7 @@ class Items:
     """Items appear at a steady rate, starting before the log does, and fade with age."""
 
     def __init__(self, preset: Preset, rng: np.random.Generator) -> None:
-        count = max(round(preset.rows / preset.rows_per_item), 30 * preset.days)
+        count = preset.items or max(round(preset.rows / preset.rows_per_item), 30 * preset.days)
         self.born = np.sort(rng.uniform(-3 * preset.item_half_life_days, preset.days, count))
         self.card = rng.choice(len(CARD_TYPES), count, p=_CARD_SHARE)
         self.topic = rng.integers(len(TOPICS), size=count)
@@ -76,12 +91,33 @@ class World:
         """The log-odds of a click, less the surface's offset. `time` is in days."""
         items = self.items
         freshness = 0.5 ** ((time - items.born[item]) / self.preset.item_half_life_days)
-        own = items.quality[item] + _CARD_APPEAL[items.card[item]] + 0.8 * freshness
+        own = items.quality[item] + CARD_APPEAL[items.card[item]] + 0.8 * freshness
         return self.users.eagerness[user] + self.taste(user, item) + own
 
-    def seconds(self, user: Ints, item: Ints, rng: np.random.Generator) -> Floats:
+    def attributes(self, user: Ints, item: Ints, time: Floats) -> dict[str, pl.Series]:
+        """What the log says of each row's user, item and request."""
+        return {
+            "user_age": pl.Series(self.users.age[user]),
+            "user_device": pl.Series(DEVICES).gather(self.users.device[user]),
+            "item_topic": pl.Series(TOPICS).gather(self.items.topic[item]),
+            "item_length": pl.Series(self.items.length[item].round(2)),
+        }
+
+    def reactions(self, user: Ints, item: Ints, click: Flags, rng: Draws) -> dict[str, pl.Series]:
+        """Draws the further 0/1 outcomes, of which this world has none."""
+        return {}
+
+    def seconds(self, user: Ints, item: Ints, rng: Draws) -> Floats:
         """Draws the time spent after a click."""
-        items = self.items
-        typical = _CARD_SECONDS[items.card[item]] * items.length[item]
-        interest = 0.35 * self.taste(user, item) + 0.3 * items.quality[item]
-        return np.minimum(typical * rng.lognormal(interest, 0.7), 7200)
+        spread = rng.lognormal(self._interest(user, item), _SECONDS_SIGMA)
+        return np.minimum(self._typical_seconds(item) * spread, 7200)
+
+    def mean_seconds(self, user: Ints, item: Ints) -> Floats:
+        spread = np.exp(self._interest(user, item) + _SECONDS_SIGMA**2 / 2)
+        return self._typical_seconds(item) * spread
+
+    def _typical_seconds(self, item: Ints) -> Floats:
+        return _CARD_SECONDS[self.items.card[item]] * self.items.length[item]
+
+    def _interest(self, user: Ints, item: Ints) -> Floats:
+        return 0.35 * self.taste(user, item) + 0.3 * self.items.quality[item]

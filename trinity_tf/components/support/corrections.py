@@ -15,12 +15,15 @@ from trinity_tf.logs.writer import scan_file
 from trinity_tf.runs.events import GUEST_KEY, is_among, readable, unmatched, without
 from trinity_tf.runs.inbox import DAY, Inbox
 from trinity_tf.runs.records import ScenarioDay
+from trinity_tf.runs.tables import DayTables
 from trinity_tf.runs.withheld import in_order
 
 _EXPORTED_AGAIN = 0.25  # Of a day's stored rows. With fewer left, its files were just deleted.
 
 
-def late_rows(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, list[ScenarioDay]]:
+def late_rows(
+    rows: pl.DataFrame, context: Context, tables: DayTables
+) -> tuple[pl.DataFrame, list[ScenarioDay]]:
     """The rows that aren't stored yet, and all those of each scenario-day that is corrected."""
     stored = stored_events(context.past(Events), rows[DAY].unique())
     withheld = context.withheld
@@ -34,6 +37,8 @@ def late_rows(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, list[
         if suspects and _matched(old, arrived):
             found = _in_the_log(day, arrived, context)
             in_the_log = found if _matched(old, found) >= _EXPORTED_AGAIN * old.height else None
+        if suspects and tables.all:  # To compare with the stored rows, which have been joined.
+            arrived, _ = tables.join(without_repeats(arrived, context.config.log.outcomes))
         for suspect in suspects:
             is_own = is_among([suspect])
             corrected = _corrected(
@@ -71,7 +76,7 @@ def _in_the_log(day: dt.date, arrived: pl.DataFrame, context: Context) -> pl.Dat
         inbox.receive(unchanged, lambda _: None)
         pieces = (piece for piece in inbox.pieces(unchanged) if piece.day == day)
         others = concat([arrived.clear(), *(scan_file(piece.file).collect() for piece in pieces)])
-    return without_repeats(concat([arrived, others]))
+    return without_repeats(concat([arrived, others]), context.config.log.outcomes)
 
 
 def _matched(old: pl.DataFrame, arrived: pl.DataFrame) -> int:

@@ -23,6 +23,8 @@ from trinity_tf.schema.features import Features
 
 Shares = dict[Share, pl.DataFrame]
 
+_NUMBERS_LIKE_A_ROW = 200  # Of a vector, which then takes as much memory as the rest of its event.
+
 
 def count(
     context: Context,
@@ -41,7 +43,9 @@ def count(
     arrivals = within_reach(past, events.days)
     batches = past | {context.day: events}
     reached = [batches[day] for day in (*arrivals, context.day)]
-    shards = math.ceil(sum(batch.rows + batch.late_rows for batch in reached) / scale.shard_rows)
+    row_size = 1 + sum(taste.size for taste in features.tastes) / _NUMBERS_LIKE_A_ROW
+    size = row_size * sum(batch.rows + batch.late_rows for batch in reached)
+    shards = math.ceil(size / scale.shard_rows)
 
     withheld = context.withheld
     late = [one for one in withheld if one.day in events.days]
@@ -50,7 +54,7 @@ def count(
     still_out = [one for one in withheld if one.day not in own_days]
 
     if shards <= 1 and scale.beam is None:
-        stored = readable(read_batches(batches, arrivals, {*COUNTED, *features.attributes}))
+        stored = readable(read_batches(batches, arrivals, {*COUNTED, *features.history_columns}))
         everything = concat([stored, faulty, *shares.values()])
         layout = layout_of(everything, features)
         sizes = {share: rows.height - held[share].height for share, rows in shares.items()}
@@ -75,7 +79,7 @@ def count(
     shards = shards or 1
     with atomic.scratch(out) as scratch:
         # Later days read the keyed files in `out`, which must hold every row.
-        write_keyed(arrived.drop(FAULT), out, features.owners)
+        write_keyed(arrived.drop(FAULT), out, features)
         folders = {out: withheld}
         if arrived.select(is_among(late).any()).item():
             folders = {scratch / "trusted": withheld}
@@ -85,7 +89,7 @@ def count(
             only_held = arrived.with_columns(pl.when(is_among(late)).then(SHARE).alias(SHARE))
             _write_pass(without(only_held, still_out), scratch / "withheld", features)
         del arrived
-        history = _keyed_history(context, batches, arrivals, features.owners, scratch)
+        history = _keyed_history(context, batches, arrivals, features, scratch)
         for number, (folder, left_out) in enumerate(folders.items()):
             counted = {
                 key: [without(t, left_out) for t in tables] for key, tables in history.items()
@@ -114,31 +118,32 @@ def _counted(
 
 def _write_pass(rows: pl.DataFrame, folder: Path, features: Features) -> None:
     folder.mkdir()
-    write_keyed(rows.drop(FAULT), folder, features.owners)
+    write_keyed(rows.drop(FAULT), folder, features)
 
 
 def _keyed_history(
     context: Context,
     batches: dict[dt.date, Events],
     arrivals: list[dt.date],
-    owners: list[str],
+    features: Features,
     scratch: Path,
 ) -> dict[str, list[pl.LazyFrame]]:
     """Days that were counted in one piece have no keyed files, and get some in `scratch`."""
     examples = context.past(Examples)
-    history: dict[str, list[pl.LazyFrame]] = {key: [] for key in owners}
+    history: dict[str, list[pl.LazyFrame]] = {key: [] for key in features.owners}
     for arrival in arrivals:
         counted = examples.get(arrival)
         if (
             counted
             and counted.shards
             and not counted.outdated
-            and counted.features.owners == owners
+            and counted.features.owners == features.owners
+            and counted.features.measured_columns == features.measured_columns
         ):
             folder = counted.path
         else:
             (folder := scratch / str(arrival)).mkdir()
-            write_keyed(readable(batches[arrival].scan().drop(FAULT).collect()), folder, owners)
+            write_keyed(readable(batches[arrival].scan().drop(FAULT).collect()), folder, features)
         for key, tables in history.items():
             tables.append(as_it_stands(scan_file(keyed_file(folder, key)), arrival, batches))
     return history

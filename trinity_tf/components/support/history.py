@@ -9,7 +9,7 @@ from trinity_tf.components.artifacts import Events
 from trinity_tf.components.base import Context
 from trinity_tf.features.measures import HISTORY_NS
 from trinity_tf.logs.repeats import with_outcomes
-from trinity_tf.runs.events import without
+from trinity_tf.runs.events import stored_reactions, without
 from trinity_tf.runs.folder import RunFolder
 from trinity_tf.runs.inbox import DAY, EVENT_SCHEMA
 from trinity_tf.runs.records import ScenarioDay
@@ -40,6 +40,11 @@ def replaced_since(arrival: dt.date, batches: Mapping[dt.date, Events]) -> list[
 def all_events(folder: RunFolder) -> dict[dt.date, Events]:
     stored = (record for record in folder.days() if "Events" in record.artifacts)
     return {record.day: Events.load(folder.root / record.artifacts["Events"]) for record in stored}
+
+
+def had_own_clicks(batches: Mapping[dt.date, Events]) -> bool:
+    """Whether the log, when last read, had a `click` column."""
+    return bool(batches) and batches[max(batches)].has_own_clicks
 
 
 def stored_events(batches: Mapping[dt.date, Events], days: Iterable[dt.date]) -> pl.DataFrame:
@@ -87,10 +92,15 @@ def as_it_stands(
 def read_batches(
     batches: Mapping[dt.date, Events], arrivals: list[dt.date], names: set[str] | None = None
 ) -> pl.DataFrame:
-    """The rows that arrived with these days, as they stand; with `names`, those columns alone."""
+    """The rows that arrived with these days, as they stand.
+
+    With `names`, they have those columns and their reactions alone.
+    """
     parts = [EVENT_SCHEMA.to_frame()]
     for arrival in arrivals:
         rows = as_it_stands(batches[arrival].scan(), arrival, batches)
-        kept = [name for name in rows.collect_schema() if names is None or name in names]
+        stored = rows.collect_schema().names()
+        wanted = {*stored} if names is None else {*names, *stored_reactions(stored)}
+        kept = [name for name in stored if name in wanted]
         parts.append(rows.select(kept).collect())
     return pl.concat(parts, how="diagonal")

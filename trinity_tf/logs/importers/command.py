@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from trinity_tf import atomic
 from trinity_tf.errors import InputError
 from trinity_tf.logs.writer import new_log
-from trinity_tf.schema.config import LogConfig
+from trinity_tf.schema.log_config import LogConfig
 
 
 def import_log(name: str, source: Path, out: Path) -> list[str]:

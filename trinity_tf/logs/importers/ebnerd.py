@@ -1,6 +1,7 @@
 """EB-NeRD (Kruse et al., RecSys Challenge 2024): its behaviors, history and articles."""
 
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -12,8 +13,10 @@ _DEVICES = {0: "unknown", 1: "desktop", 2: "mobile", 3: "tablet"}
 _FILLED = ("impression_id", "impression_time", "user_id", "article_ids_inview")
 _BEHAVIORS = (*_FILLED, "article_id", "device_type", "next_read_time")
 _ARTICLES = ("article_id", "category_str", "article_type", "premium", "published_time")
+_CONTENT = ("title", "topics")  # Taken where the table has them.
 _CLICKED = "article_ids_clicked"
 _USER_COLUMNS = ("age", "gender", "postcode", "is_subscriber", "is_sso_user")
+_PAGE = "page_id"  # The article on whose page the slate was shown.
 _CODES = ("user_gender", "user_postcode")
 _HISTORY = ("user_id", "impression_time_fixed", "read_time_fixed")
 
@@ -22,7 +25,8 @@ def convert(folder: Path, scratch: Path) -> Imported:
     """The scenario is where the slate was shown, on which device; the card type is the category.
 
     `read_time` belongs to the page the slate was on, and the articles' `total_*` columns include
-    the future, so both are left out.
+    the future, so both are left out. Slates are published in shuffled order, so there is no
+    `position`.
     """
     parts, notes, unused = [], [], []
     for path in find(folder, "behaviors.parquet", required=True):
@@ -47,10 +51,13 @@ def convert(folder: Path, scratch: Path) -> Imported:
     for path in find(folder, "articles.parquet")[:1]:
         articles = read(path, pl.read_parquet, _ARTICLES)
         events = _with_articles(events, articles)
-        unused = [name for name in articles.columns if name not in _ARTICLES]
+        unused = [name for name in articles.columns if name not in (*_ARTICLES, *_CONTENT)]
         notes += left_out("these columns of articles.parquet", unused)
-    config = {"log": {"categorical": [name for name in _CODES if name in events.columns]}}
-    return Imported([events.sort("timestamp", maintain_order=True)], config, notes)
+    log_config: dict[str, Any] = {"categorical": [n for n in _CODES if n in events.columns]}
+    if "item_title" in events.columns:
+        log_config["kinds"] = {"item_title": "text"}
+    events = events.drop(_PAGE).sort("timestamp", maintain_order=True)
+    return Imported([events], {"log": log_config}, notes)
 
 
 def _instant(name: str) -> pl.Expr:
@@ -85,6 +92,8 @@ def _impressions(path: Path, table: pl.DataFrame) -> pl.DataFrame:
                 pl.col("next_read_time").cast(pl.Float64).fill_nan(None)
             ),
             request_id=pl.col("impression_id").cast(pl.String),
+            context_device=device,
+            **{_PAGE: pl.col("article_id").cast(pl.Int64).cast(pl.String)},
             **{f"user_{name}": pl.col(name) for name in of_users},
         )
     )
@@ -119,12 +128,14 @@ def _with_articles(events: pl.DataFrame, articles: pl.DataFrame) -> pl.DataFrame
         card_type="category_str",
         item_type="article_type",
         item_premium=pl.col("premium").cast(pl.Int8),
-        published=_instant("published_time"),
+        item_published=_instant("published_time"),
+        **{f"item_{name}": pl.col(name) for name in _CONTENT if name in articles.columns},
     )
-    age = (pl.col("timestamp") - pl.col("published")).dt.total_seconds() / 3600
-    # An article republished after the impression would give its future away by a negative age.
+    pages = articles.select(pl.col("item_id").alias(_PAGE), context_page_category="card_type")
+    # The table has the latest publication, which would tell that an article is to be republished.
+    published = pl.col("item_published").clip(upper_bound=pl.col("timestamp").min().over("item_id"))
     return (
         events.join(articles, "item_id", "left", maintain_order="left")
-        .with_columns(item_age_h=age.clip(lower_bound=0))
-        .drop("published")
+        .join(pages, _PAGE, "left", maintain_order="left")
+        .with_columns(published)
     )

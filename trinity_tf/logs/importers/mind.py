@@ -15,6 +15,7 @@ def convert(folder: Path, scratch: Path) -> Imported:
     """MIND has one surface and no durations. The card type is the article's category.
 
     The click history has no times, so it cannot enter the counts; its length is an attribute.
+    Slates are published in shuffled order, so there is no `position`.
     """
     parts, notes = [], []
     for path in find(folder, "behaviors.tsv", required=True):
@@ -26,14 +27,16 @@ def convert(folder: Path, scratch: Path) -> Imported:
     if not parts:
         raise InputError(f"{folder}: no behaviors.tsv has labels, such as N123-1")
     events = pl.concat(parts)
+    log_config = {}
     if files := find(folder, "news.tsv"):
-        names = ("item_id", "card_type", "item_subcategory")
+        names = ("item_id", "card_type", "item_subcategory", "item_title")
         news = pl.concat([read(path, lambda file: _tsv(file, names)) for path in files])
         news = news.unique("item_id", keep="first")
         events = events.join(news, "item_id", "left", maintain_order="left")
-        notes.append("Left out the articles' titles, abstracts, addresses and entities.")
+        log_config["kinds"] = {"item_title": "text"}
+        notes.append("Left out the articles' abstracts, addresses and entities.")
     notes.append("The click history has no times, so only its length is kept.")
-    return Imported([events.sort("timestamp", maintain_order=True)], {"log": {}}, notes)
+    return Imported([events.sort("timestamp", maintain_order=True)], {"log": log_config}, notes)
 
 
 def _tsv(path: Path, names: tuple[str, ...]) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """Building the export's inputs. Every request that Trinity itself sends is made here."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,8 +42,8 @@ def rank_inputs(question: Question) -> Inputs:
         "scenario": _texts([question.scenario]),
         "item_id": _texts([question.item_ids]),
         "card_type": _texts([question.card_types]),
-        **_lists([question.user], "user_"),
-        **_lists([question.items], "item_"),
+        **_lists([_as_row(question.user)], "user_"),
+        **_lists([_as_row(question.items)], "item_"),
     }
 
 
@@ -51,28 +52,42 @@ def flat_inputs(questions: Sequence[Question]) -> Inputs:
 
     Sent to `rank`, a batching server would pad each to the candidates of someone else's slate.
     """
-
-    def joined(user: Named, items: Named) -> Named:
-        return Named(
-            [*user.cells, *items.cells],
-            np.concatenate([user.counts, items.counts[0]]),
-            [*user.attribute_names, *items.attribute_names],
-            np.concatenate([user.attributes, items.attributes[0]]),
-        )
-
+    runs = [_joined(list(run)) for _, run in groupby(questions, _names)]
     return {
         "user_id": _texts([question.user_id for question in questions]),
         "scenario": _texts([question.scenario for question in questions]),
         "item_id": _texts([question.item_ids[0] for question in questions]),
         "card_type": _texts([question.card_types[0] for question in questions]),
-        **_lists([joined(question.user, question.items) for question in questions], ""),
+        **_lists(runs, ""),
     }
 
 
-def rank_request(manifest: Manifest, rows: pl.DataFrame) -> Inputs:
+def _names(question: Question) -> tuple[Sequence[str], ...]:
+    user, items = question.user, question.items
+    return user.cells, items.cells, user.attribute_names, items.attribute_names
+
+
+def _joined(questions: list[Question]) -> Named:
+    """A row for each of `questions`, which have the same names: the user's, and then the item's."""
+    users, items = [one.user for one in questions], [one.items for one in questions]
+    counts = [user.counts for user in users], [item.counts[0] for item in items]
+    attributes = [user.attributes for user in users], [item.attributes[0] for item in items]
+    return Named(
+        [*users[0].cells, *items[0].cells],
+        np.hstack([np.array(side, np.float32) for side in counts]),
+        [*users[0].attribute_names, *items[0].attribute_names],
+        np.hstack([np.array(side, object) for side in attributes]),
+    )
+
+
+def slate_question(manifest: Manifest, rows: pl.DataFrame) -> Question:
     """The first example's user and scenario, with each example's item as a candidate."""
     (question,) = _questions(manifest, rows, [slice(0, rows.height)])
-    return rank_inputs(question)
+    return question
+
+
+def rank_request(manifest: Manifest, rows: pl.DataFrame) -> Inputs:
+    return rank_inputs(slate_question(manifest, rows))
 
 
 def flat_request(manifest: Manifest, rows: pl.DataFrame) -> Inputs:
@@ -81,7 +96,8 @@ def flat_request(manifest: Manifest, rows: pl.DataFrame) -> Inputs:
 
 
 def _questions(manifest: Manifest, rows: pl.DataFrame, slates: list[slice]) -> list[Question]:
-    users = _named(rows, manifest.user_cells, manifest.user_attributes)
+    rows = manifest.clock.derive(rows)
+    users = _named(rows, manifest.user_cells, manifest.request_attributes)
     items = _named(rows, manifest.item_cells, manifest.item_attributes)
     user_id, scenario = _column(rows["user_id"]), _column(rows["scenario"])
     item_id, card_type = _column(rows["item_id"]), _column(rows["card_type"])
@@ -114,22 +130,31 @@ def _named(rows: pl.DataFrame, cells: list[str], attributes: list[str]) -> Named
     )
 
 
-def _lists(rows: list[Named], prefix: str) -> Inputs:
-    names = [",".join(map(escape, row.attribute_names)) for row in rows]
+def _as_row(named: Named) -> Named:
+    return named._replace(counts=named.counts[None], attributes=named.attributes[None])
+
+
+def _lists(runs: list[Named], prefix: str) -> Inputs:
+    """Each of `runs` has one or more rows of the request, which share their names."""
+    rows = [len(run.counts) for run in runs]
+    cells = [",".join(run.cells) for run in runs]
+    attributes = [",".join(map(escape, run.attribute_names)) for run in runs]
     return {
-        f"{prefix}count_names": _texts([",".join(row.cells) for row in rows]),
-        f"{prefix}counts": _padded([row.counts for row in rows], 0, np.float32),
-        f"{prefix}attribute_names": _texts(names),
-        f"{prefix}attributes": _padded([row.attributes for row in rows], "", object),
+        f"{prefix}count_names": _texts(cells).repeat(rows),
+        f"{prefix}counts": _padded([run.counts for run in runs], 0, np.float32),
+        f"{prefix}attribute_names": _texts(attributes).repeat(rows),
+        f"{prefix}attributes": _padded([run.attributes for run in runs], "", object),
     }
 
 
-def _padded(rows: list[NDArray[Any]], blank: object, dtype: type) -> NDArray[Any]:
+def _padded(runs: list[NDArray[Any]], blank: object, dtype: type) -> NDArray[Any]:
     """Stacks lists of values, with a spare one, because TF Serving cannot batch an empty tensor."""
-    width = max(row.shape[-1] for row in rows) + 1
-    table: NDArray[Any] = np.full((len(rows), *rows[0].shape[:-1], width), blank, dtype)
-    for target, row in zip(table, rows, strict=True):
-        target[..., : row.shape[-1]] = row
+    shape = sum(map(len, runs)), *runs[0].shape[1:-1], max(run.shape[-1] for run in runs) + 1
+    table: NDArray[Any] = np.full(shape, blank, dtype)
+    start = 0
+    for run in runs:
+        table[start : start + len(run), ..., : run.shape[-1]] = run
+        start += len(run)
     return table
 
 

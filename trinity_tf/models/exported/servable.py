@@ -1,6 +1,6 @@
 """One SavedModel loaded into a session, which is how TF Serving runs it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +25,9 @@ class Servable:
             inter_op_parallelism_threads=-1, intra_op_parallelism_threads=1
         )
         config.experimental.executor_type = "SINGLE_THREADED_EXECUTOR"
-        self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
-        with self._session.graph.as_default():
+        self.graph = tf.Graph()
+        self._session = tf.compat.v1.Session(graph=self.graph, config=config)
+        with self.graph.as_default():
             graph = tf.compat.v1.saved_model.load(
                 self._session, [tf.saved_model.SERVING], str(folder)
             )
@@ -42,14 +43,20 @@ class Servable:
             raise ServingError(message, grpc.StatusCode.FAILED_PRECONDITION)
         key = (signature, *sorted(outputs))
         if key not in self._calls:
-            self._calls[key] = _Call(self._session, self.signatures[signature], outputs)
+            self._calls[key] = _Call(self, self.signatures[signature], outputs)
         return self._calls[key](inputs)
+
+    def prepare(self, feeds: list[str], fetches: list[str]) -> Callable[..., list[Any]]:
+        """A function from some of the graph's tensors to others, which checks nothing."""
+        options = config_pb2.CallableOptions(feed=feeds, fetch=fetches)
+        # The public `make_callable` checks every feed again in Python, on each call.
+        return self._session._make_callable_from_options(options)
 
 
 class _Call:
     """One signature and choice of outputs, with all that can be prepared ahead of a request."""
 
-    def __init__(self, session: Any, definition: Any, outputs: Sequence[str]) -> None:
+    def __init__(self, servable: Servable, definition: Any, outputs: Sequence[str]) -> None:
         self._outputs = sorted(outputs or definition.outputs)
         if len(set(outputs)) < len(outputs) or set(outputs) - set(definition.outputs):
             raise ServingError(
@@ -59,12 +66,10 @@ class _Call:
             name: (np.dtype(tf.as_dtype(info.dtype).as_numpy_dtype), len(info.tensor_shape.dim))
             for name, info in definition.inputs.items()
         }
-        options = config_pb2.CallableOptions(
-            feed=[definition.inputs[name].name for name in self._inputs],
-            fetch=[definition.outputs[name].name for name in self._outputs],
+        self._run = servable.prepare(
+            [definition.inputs[name].name for name in self._inputs],
+            [definition.outputs[name].name for name in self._outputs],
         )
-        # The public `make_callable` checks every feed again in Python, on each call.
-        self._run = session._make_callable_from_options(options)
 
     def __call__(self, inputs: Inputs) -> Inputs:
         self._check_signature(inputs)

@@ -21,7 +21,7 @@ def write_warmup(folder: Path, manifest: Manifest) -> None:
         "user_id",
         "item_id",
         "card_type",
-        *manifest.user_attributes,
+        *manifest.request_attributes,
         *manifest.item_attributes,
     )
     row = dict.fromkeys(manifest.user_cells + manifest.item_cells, 1) | dict.fromkeys(texts, "")

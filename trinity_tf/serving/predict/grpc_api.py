@@ -1,7 +1,5 @@
 """TF Serving's PredictionService and ModelService, on the official stubs."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import grpc
@@ -16,20 +14,12 @@ from trinity_tf.serving.predict.protocol import ServingError, get_model_metadata
 SIGNATURE_DEF = "signature_def"
 
 
-@contextmanager
-def _refusals(context: grpc.ServicerContext) -> Iterator[None]:
-    try:
-        yield
-    except ServingError as error:
-        context.abort(error.code, str(error))
-
-
 class PredictionService(protocol.prediction_service_pb2_grpc.PredictionServiceServicer):
     def __init__(self, manager: ModelManager, budget: MemoryBudget) -> None:
         self._manager, self._budget = manager, budget
 
     def Predict(self, request: Any, context: grpc.ServicerContext) -> Any:
-        with _refusals(context), Reservation(self._budget) as memory:
+        with Reservation(self._budget) as memory:
             version, servable = self._manager.find(request.model_spec)
             memory.add(protocol.input_bytes(request))
             signature = request.model_spec.signature_name or DEFAULT_SIGNATURE
@@ -41,10 +31,9 @@ class PredictionService(protocol.prediction_service_pb2_grpc.PredictionServiceSe
         return response
 
     def GetModelMetadata(self, request: Any, context: grpc.ServicerContext) -> Any:
-        with _refusals(context):
-            if set(request.metadata_field) != {SIGNATURE_DEF}:
-                raise ServingError(f"metadata_field must be {SIGNATURE_DEF}")
-            version, servable = self._manager.find(request.model_spec)
+        if set(request.metadata_field) != {SIGNATURE_DEF}:
+            raise ServingError(f"metadata_field must be {SIGNATURE_DEF}")
+        version, servable = self._manager.find(request.model_spec)
         response = get_model_metadata_pb2.GetModelMetadataResponse(
             model_spec=_spec(request, version)
         )
@@ -58,8 +47,7 @@ class ModelService(protocol.model_service_pb2_grpc.ModelServiceServicer):
         self._manager = manager
 
     def GetModelStatus(self, request: Any, context: grpc.ServicerContext) -> Any:
-        with _refusals(context):
-            return self._manager.status(request.model_spec)
+        return self._manager.status(request.model_spec)
 
 
 def add_services(server: grpc.Server, manager: ModelManager, budget: MemoryBudget) -> list[str]:

@@ -1,6 +1,7 @@
 """Keeping the highest version in a model folder loaded, and answering for it."""
 
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,10 +9,13 @@ from typing import Any
 import grpc
 
 from trinity_tf.errors import InputError
+from trinity_tf.models.dense.served import ServedModel
 from trinity_tf.models.exported.servable import Servable
 from trinity_tf.models.exported.signatures import MODEL_NAME
 from trinity_tf.runs.folder import versions
 from trinity_tf.serving.predict.protocol import ServingError, get_model_status_pb2
+
+MAX_EARLIER_VERSIONS = 3  # Those that stay loaded beside the serving one.
 
 _POLL_SECONDS = 1.0
 _Status = get_model_status_pb2.ModelVersionStatus
@@ -26,9 +30,12 @@ class ModelManager:
 
     def __init__(self, models: Path, announce: Callable[[str], None]) -> None:
         self._models, self._announce = models, announce
-        self._current: tuple[int, Servable] | None = None
+        self._current: tuple[int, ServedModel] | None = None
+        self._earlier: dict[int, ServedModel] = {}
+        self._last_named: dict[int, float] = {}
+        self._loading = threading.Lock()
         self._statuses: dict[int, Any] = {}
-        self._failed: dict[int, object] = {}
+        self._failed: dict[int, tuple[object, str]] = {}  # The files tried, and the cause.
         self._stopped = threading.Event()
         self._refresh()
         if self._current is None:
@@ -50,7 +57,19 @@ class ModelManager:
             raise ServingError(
                 f"Servable not found for request: {which}", grpc.StatusCode.NOT_FOUND
             )
-        return current
+        return current[0], current[1].servable
+
+    def kept(self, version: int = 0) -> tuple[int, ServedModel]:
+        """Any version in the folder, or for 0 the serving one. Its first callers wait for it."""
+        current = self._current
+        if current and not version:
+            return current
+        if current and version == current[0]:
+            model = current[1]
+        else:
+            model = self._earlier.get(version) or self._load_earlier(version)
+        self._last_named[version] = time.monotonic()
+        return version, model
 
     def status(self, spec: Any) -> Any:
         _check(spec)
@@ -62,6 +81,23 @@ class ModelManager:
             raise ServingError(message, grpc.StatusCode.NOT_FOUND)
         return get_model_status_pb2.GetModelStatusResponse(model_version_status=found)
 
+    def _load_earlier(self, version: int) -> ServedModel:
+        if version not in (known := versions(self._models)):
+            kept = ", ".join(map(str, known))
+            raise InputError(f"there is no model version {version}; those kept are {kept}")
+        with self._loading:
+            if not (model := self._earlier.get(version) or self._open(version)):
+                cause = self._failed[version][1]
+                raise InputError(f"model version {version} does not load: {cause}")
+            self._keep(version, model)
+        return model
+
+    def _keep(self, version: int, model: ServedModel) -> None:
+        """Makes room by unloading the version that was named longest ago."""
+        others = sorted(self._earlier.keys() - {version}, key=lambda v: -self._last_named.get(v, 0))
+        staying = {other: self._earlier[other] for other in others[: MAX_EARLIER_VERSIONS - 1]}
+        self._earlier = staying | {version: model}
+
     def _watch(self) -> None:
         while not self._stopped.wait(_POLL_SECONDS):
             try:
@@ -70,30 +106,43 @@ class ModelManager:
                 self._announce(f"Cannot read {self._models}: {error}")
 
     def _refresh(self) -> None:
-        for version in reversed(versions(self._models)):
-            if (self._current and self._current[0] == version) or self._load(version):
+        known = versions(self._models)
+        if self._earlier.keys() - known:
+            with self._loading:
+                self._earlier = {v: model for v, model in self._earlier.items() if v in known}
+        for version in reversed(known):
+            if (self._current and self._current[0] == version) or self._take_over(version):
                 return
 
-    def _load(self, version: int) -> bool:
-        """Tries a failed version again only once its files have changed."""
-        folder = self._models / str(version)
-        contents = sorted((str(path), path.stat().st_mtime_ns) for path in folder.rglob("*"))
-        if self._failed.get(version) == contents:
+    def _take_over(self, version: int) -> bool:
+        if not (model := self._earlier.get(version) or self._open(version)):
             return False
-        try:
-            servable = Servable(folder)
-        except Exception as error:  # TensorFlow raises many types for a damaged export.
-            self._failed[version] = contents
-            cause = f"{type(error).__name__}: {error}".splitlines()[0]
-            self._report(version, _Status.END, cause)
-            self._announce(f"Version {version} failed to load: {cause}")
-            return False
-        previous, self._current = self._current, (version, servable)
+        if previous := self._current:
+            model.prepare_like(previous[1])
+            if previous[0] in self._last_named:  # Those who name it must not wait for it to load.
+                with self._loading:
+                    self._keep(*previous)
+        self._current = version, model
         self._report(version, _Status.AVAILABLE)
         if previous:
             self._report(previous[0], _Status.END)
         self._announce(f"Serving version {version}.")
         return True
+
+    def _open(self, version: int) -> ServedModel | None:
+        """Tries a failed version again only once its files have changed."""
+        folder = self._models / str(version)
+        contents = sorted((str(path), path.stat().st_mtime_ns) for path in folder.rglob("*"))
+        if version in self._failed and self._failed[version][0] == contents:
+            return None
+        try:
+            return ServedModel(folder, self._announce)
+        except Exception as error:  # TensorFlow raises many types for a damaged export.
+            cause = f"{type(error).__name__}: {error}".splitlines()[0]
+            self._failed[version] = contents, cause
+            self._report(version, _Status.END, cause)
+            self._announce(f"Version {version} failed to load: {cause}")
+            return None
 
     def _report(self, version: int, state: int, error: str = "") -> None:
         code = grpc.StatusCode.UNKNOWN if error else grpc.StatusCode.OK

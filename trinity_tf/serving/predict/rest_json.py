@@ -10,17 +10,10 @@ from numpy.typing import NDArray
 from trinity_tf.backend import tf
 from trinity_tf.models.exported.requests import Inputs
 from trinity_tf.models.exported.servable import DEFAULT_SIGNATURE, Servable
-from trinity_tf.serving import limits, sizing
-from trinity_tf.serving.limits import Reservation
 from trinity_tf.serving.predict.protocol import ServingError
 
 
-def predict(servable: Servable, body: bytearray, memory: Reservation) -> bytes:
-    memory.add(_parsed_bytes(body))
-    try:
-        request = orjson.loads(body)
-    except orjson.JSONDecodeError as error:
-        raise ServingError(f"JSON Parse error: {error}") from error
+def predict(servable: Servable, request: Any) -> bytes:
     if not isinstance(request, dict) or ("instances" in request) == ("inputs" in request):
         raise ServingError("The body must be an object with either 'instances' or 'inputs'")
     signature = request.get("signature_name") or DEFAULT_SIGNATURE
@@ -35,20 +28,6 @@ def predict(servable: Servable, body: bytearray, memory: Reservation) -> bytes:
     inputs = {name: _array(name, values, declared[name].dtype) for name, values in columns.items()}
     answer = _answer(servable.predict(signature, inputs), by_row)
     return orjson.dumps(answer, option=orjson.OPT_SERIALIZE_NUMPY)
-
-
-def _parsed_bytes(body: bytearray) -> int:
-    """The memory that parsing will take. Refuses a body that is past the limits."""
-    size = sizing.json_size(body)
-    for found, limit, what in (
-        (size.depth, limits.MAX_JSON_DEPTH, "levels of nesting"),
-        (size.containers, limits.MAX_JSON_CONTAINERS, "lists and objects"),
-        (size.values, limits.MAX_JSON_VALUES, "values"),
-    ):
-        if found > limit:
-            raise ServingError(f"the body has more than {limit:,} {what}")
-    text_bytes = 3 * len(body)  # In the parser, in Python and in the tensors.
-    return text_bytes + size.values * limits.JSON_VALUE_BYTES
 
 
 def _columns(given: Any, by_row: bool, names: list[str]) -> dict[str, Any]:

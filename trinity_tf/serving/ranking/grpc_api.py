@@ -1,53 +1,70 @@
 """The ranking service on gRPC."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import grpc
+import numpy as np
+from google.protobuf.message_factory import GetMessageClass
 
-from trinity_tf.errors import InputError, LimitError, UnavailableError
-from trinity_tf.serving.metrics import Metrics
-from trinity_tf.serving.ranking import messages, ranking_pb2, ranking_pb2_grpc
-from trinity_tf.serving.ranking.service import RankingService
+from trinity_tf.serving.ranking.calls import SERVICE, Caller, Calls
+from trinity_tf.serving.ranking.responses import Fields
 
-SERVICE_NAME = ranking_pb2.DESCRIPTOR.services_by_name["Ranking"].full_name
-
-
-@contextmanager
-def _refusals(context: grpc.ServicerContext) -> Iterator[None]:
-    try:
-        yield
-    except LimitError as error:
-        context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, str(error))
-    except InputError as error:
-        context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
-    except UnavailableError as error:
-        context.abort(grpc.StatusCode.UNAVAILABLE, str(error))
+_DELIMITED = 2  # Protobuf's wire type for a packed list.
 
 
-class RankingServicer(ranking_pb2_grpc.RankingServicer):
-    def __init__(self, service: RankingService, metrics: Metrics) -> None:
-        self._service, self._metrics = service, metrics
+def add_service(server: grpc.Server, calls: Calls) -> None:
+    handlers = {
+        method.name: grpc.unary_unary_rpc_method_handler(
+            partial(_answer, calls.by_name[method.name], GetMessageClass(method.output_type)),
+            GetMessageClass(method.input_type).FromString,
+            GetMessageClass(method.output_type).SerializeToString,
+        )
+        for method in SERVICE.methods
+    }
+    service = grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)
+    server.add_generic_rpc_handlers([service])
 
-    def Record(self, request: Any, context: grpc.ServicerContext) -> Any:
-        with _refusals(context):
-            impressions, outcomes = messages.read_record(request)
-            self._service.record(impressions, outcomes)
-        self._metrics.events.labels("impression").inc(len(impressions))
-        self._metrics.events.labels("outcome").inc(len(outcomes))
-        return ranking_pb2.RecordResponse()
 
-    def Rank(self, request: Any, context: grpc.ServicerContext) -> Any:
-        with _refusals(context):
-            ranked = self._service.rank(**messages.read_rank(request))
-        self._metrics.exploring.inc(int(ranked.exploring.sum()))
-        self._metrics.dropped.inc(int(ranked.dropped.sum()))
-        self._metrics.version.set(ranked.version)
-        return messages.rank_response(ranked, request)
+def _answer(call: Callable[[Any, Caller], Fields], kind: type, request: Any, caller: Caller) -> Any:
+    response = kind()
+    fill(response, call(request, caller))
+    return response
 
-    def Audience(self, request: Any, context: grpc.ServicerContext) -> Any:
-        with _refusals(context):
-            return messages.audience_response(
-                self._service.audience(**messages.read_audience(request))
-            )
+
+def fill(message: Any, fields: Fields) -> None:
+    """Like the message's constructor, but an array is copied whole, not value by value."""
+    for name, value in fields.items():
+        if isinstance(value, np.ndarray):
+            message.MergeFromString(_packed(message.DESCRIPTOR.fields_by_name[name].number, value))
+        elif isinstance(value, dict):
+            _fill_nested(getattr(message, name), value)
+        elif not isinstance(value, list):
+            setattr(message, name, value)
+        elif value and isinstance(value[0], dict):
+            add = getattr(message, name).add
+            for member in value:
+                add(**member)
+        elif value:
+            getattr(message, name).extend(value)
+
+
+def _fill_nested(target: Any, value: dict[str, Any]) -> None:
+    if hasattr(target, "DESCRIPTOR"):
+        fill(target, value)
+    elif hasattr(target, "get_or_create"):  # A map of messages.
+        for key, member in value.items():
+            fill(target[key], member)
+    else:
+        target.update(value)
+
+
+def _packed(number: int, values: np.ndarray) -> bytes:
+    """A list of floats or of booleans, as it goes on the wire."""
+    data = (values if values.dtype == bool else values.astype("<f4", copy=False)).tobytes()
+    return _varint(number << 3 | _DELIMITED) + _varint(len(data)) + data
+
+
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)

@@ -1,196 +1,227 @@
-"""Checking the ranking service's requests, and building its responses."""
+"""Checking the ranking service's requests, and turning them into the service's arguments."""
 
-import re
+import math
 import time
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
-import numpy as np
 import orjson
 
-from trinity_tf.errors import InputError, LimitError
+from trinity_tf.errors import InputError
 from trinity_tf.logs.parsing import MAX_DURATION_S
-from trinity_tf.schema import spelling
-from trinity_tf.schema.columns import is_attribute
-from trinity_tf.serving.ranking import ranking_pb2
-from trinity_tf.serving.ranking.service import Audience, Ranked
-from trinity_tf.serving.state.batches import Impression, Outcome
-from trinity_tf.serving.state.catalog import NO_ATTRIBUTES, ItemDetails
+from trinity_tf.schema.attributes import PREFIXES
+from trinity_tf.serving.ranking import values
+from trinity_tf.serving.retrieval.shortlists import Wanted
+from trinity_tf.serving.state.batches import NO_ATTRIBUTES, NO_POSITION, Impression, Outcome
+from trinity_tf.serving.state.catalog import ItemDetails
 
-MAX_EVENTS = 50_000
+MAX_EVENTS = 50_000  # In a Record; and updates in an Upsert.
 MAX_CANDIDATES = 5000
-MAX_ATTRIBUTES = 200
-MAX_TEXT = 1024
+MAX_RETRIEVED, MAX_EXPLORED = 1000, 100
+MAX_POSITION = 2**31 - 1
 MAX_TOP = 10_000
+MAX_SEARCH_SECONDS = 3600
 
-_EARLIEST_NS = 10**17  # 1973. Seconds, milliseconds or microseconds all fall short of it.
-_IRREGULAR = re.compile(spelling.IRREGULAR)
-_REMEMBERED = 2**16  # Spellings: requests repeat the same ids and values.
 _AHEAD_NS = 3600 * 10**9  # A time far ahead would expire everything before it.
+_NO_SIDES = NO_ATTRIBUTES, NO_ATTRIBUTES, NO_ATTRIBUTES
+
+
+class _Rows:
+    """A request's list of messages, read by column, as a whole column can be checked at once."""
+
+    def __init__(self, request: Any, name: str) -> None:
+        self.messages, self._name = getattr(request, name)[:], name
+
+    def column(self, field: str) -> list[Any]:
+        return [*map(attrgetter(field), self.messages)]
+
+    def read(self, read: Callable[[Any], Any], column: Iterable[Any]) -> list[Any]:
+        """An error says which row it is about."""
+        done: list[Any] = []
+        try:
+            for value in column:
+                done.append(read(value))
+        except InputError as error:
+            raise type(error)(f"{self._name}[{len(done)}]: {error}") from error
+        return done
+
+    def texts(self, field: str) -> list[str]:
+        column = self.column(field)
+        if values.are_plain(column):
+            return column
+        return self.read(partial(values.text, name=field), column)
+
+    def ids(self, field: str) -> list[str]:
+        column = self.texts(field)
+        return column if all(column) else self.read(partial(values.required, name=field), column)
+
+    def times(self, field: str, latest: int) -> list[int]:
+        column = self.column(field)
+        if not column or values.EARLIEST_NS <= min(column) <= max(column) <= latest:
+            return column
+        return self.read(partial(values.time, name=field, latest=latest), column)
 
 
 def read_record(request: Any) -> tuple[list[Impression], list[Outcome]]:
-    _at_most(len(request.impressions) + len(request.outcomes), MAX_EVENTS, "events")
-    latest, impressions, outcomes = time.time_ns() + _AHEAD_NS, [], []
-    try:
-        where = "impressions"
-        for e in request.impressions:
-            user_id = _text(e.user_id, "user_id")  # Empty for a guest.
-            ids = user_id, _id(e.item_id, "item_id"), _id(e.scenario, "scenario")
-            when = _time(e.timestamp_ns, "timestamp_ns", latest)
-            optional = _text(e.card_type, "card_type"), _text(e.request_id, "request_id")
-            impressions.append(
-                Impression._make(
-                    (_id(e.event_id, "event_id"), when, *ids, *optional, *_sides(e.attributes))
-                )
-            )
-        where = "outcomes"
-        for e in request.outcomes:
-            duration = e.duration_s if e.HasField("duration_s") else None
-            if duration is not None and not 0 <= duration <= MAX_DURATION_S:
-                raise InputError(f"duration_s must be from 0 to {MAX_DURATION_S}, not {duration}")
-            if e.click_timestamp_ns and not e.click:
-                raise InputError("click_timestamp_ns is set, but click is not")
-            clicked = e.click_timestamp_ns and _time(
-                e.click_timestamp_ns, "click_timestamp_ns", latest
-            )
-            outcomes.append(Outcome(_id(e.event_id, "event_id"), e.click, clicked, duration))
-    except InputError as error:
-        position = len(impressions if where == "impressions" else outcomes)
-        raise type(error)(f"{where}[{position}]: {error}") from error
-    return impressions, outcomes
+    values.at_most(len(request.impressions) + len(request.outcomes), MAX_EVENTS, "events")
+    latest = time.time_ns() + _AHEAD_NS
+    impressions = _impressions(_Rows(request, "impressions"), latest)
+    return impressions, _outcomes(_Rows(request, "outcomes"), latest)
+
+
+def read_upsert(
+    request: Any,
+) -> tuple[dict[str, dict[str, str]], dict[str, ItemDetails], list[str]]:
+    """Several updates to one user or item are merged in their order."""
+    size = len(request.users) + len(request.items) + len(request.retired)
+    values.at_most(size, MAX_EVENTS, "updates")
+    users: dict[str, dict[str, str]] = {}
+    rows = _Rows(request, "users")
+    updates = rows.read(partial(values.attributes, prefix="user_"), rows.column("attributes"))
+    for user_id, attributes in zip(rows.ids("user_id"), updates, strict=True):
+        users[user_id] = users.get(user_id, {}) | attributes
+
+    items: dict[str, ItemDetails] = {}
+    rows = _Rows(request, "items")
+    for item_id, new in zip(rows.ids("item_id"), rows.read(_details, rows.messages), strict=True):
+        old = items.get(item_id, ItemDetails())
+        merged = {**old.attributes, **new.attributes}
+        items[item_id] = ItemDetails(new.card_type or old.card_type, merged)
+
+    rows = _Rows(request, "retired")
+    retired = rows.read(partial(values.required, name="the id"), rows.messages)
+    return users, items, retired
 
 
 def read_rank(request: Any) -> dict[str, Any]:
-    _at_most(len(request.item_ids), MAX_CANDIDATES, "candidates")
-    item_ids = [_text(item_id, "an item id") for item_id in request.item_ids]
-    if not item_ids or not all(item_ids):
-        raise InputError("item_ids must hold at least one id, and no empty one")
+    values.at_most(len(request.item_ids), MAX_CANDIDATES, "candidates")
+    item_ids = _texts(request.item_ids[:], "an item id")
+    if not all(item_ids):
+        raise InputError("item_ids holds an empty id")
     if len(distinct := set(item_ids)) < len(item_ids):
         raise InputError("item_ids holds an id twice")
-    details = {_text(name, "an item id"): _details(item) for name, item in request.items.items()}
+    given = request.items
+    details = {values.text(name, "an item id"): _details(given[name]) for name in given}
     if strangers := details.keys() - distinct:
         raise InputError(f"items describes {min(strangers)[:60]!r}, which is not in item_ids")
+    if request.model_version < 0:
+        raise InputError(f"model_version cannot be {request.model_version}")
     return {
-        "user_id": _text(request.user_id, "user_id"),
-        "scenario": _id(request.scenario, "scenario"),
+        "user_id": values.text(request.user_id, "user_id"),
+        "scenario": values.required(request.scenario, "scenario"),
         "item_ids": item_ids,
-        "user_attributes": _attributes(request.user_attributes, "user_"),
+        "user_attributes": values.attributes(request.user_attributes, "user_"),
         "details": details,
-        "as_of": request.as_of_ns and _time(request.as_of_ns, "as_of_ns"),
+        "context": values.attributes(request.context, "context_"),
+        "as_of": request.as_of_ns and values.time(request.as_of_ns, "as_of_ns"),
+        "version": request.model_version,
+        "wanted": _wanted(request),
     }
 
 
-def read_audience(request: Any) -> dict[str, Any]:
-    _at_most(request.top, MAX_TOP, "users asked for")
-    return {
-        "item_id": _id(request.item_id, "item_id"),
-        "details": _details(request.item),
-        "scenario": _text(request.scenario, "scenario"),
-        "top": request.top or 10,
-        "as_of": request.as_of_ns and _time(request.as_of_ns, "as_of_ns"),
-    }
-
-
-def rank_response(ranked: Ranked, request: Any) -> Any:
-    """Items are named as the request spelt them."""
-    response, kept = ranking_pb2.RankResponse(model_version=ranked.version), ~ranked.dropped
-    ids = np.array(request.item_ids[:], object)[ranked.order]
-    response.slate.item_ids.extend(ids[kept].tolist())
-    for name, values in (ranked.outputs | {"exploring": ranked.exploring}).items():
-        getattr(response.slate, name).extend(values[kept].tolist())
-    numbers = ranked.outputs["p_satisfied"], ranked.mean, ranked.deviation
-    for item_id, p, mean, deviation in zip(
-        *(x[ranked.dropped].tolist() for x in (ids, *numbers)), strict=True
-    ):
-        response.dropped.add(item_id=item_id, p_satisfied=p, mean=mean, deviation=deviation)
-    features = ranked.features
-    for item_id, row in zip(ids, ranked.order, strict=True) if request.with_counts else ():
-        counts = [*features.user_counts.tolist(), *features.item_counts[row].tolist()]
-        pairs = zip(features.user_cells + features.item_cells, counts, strict=True)
-        response.counts[item_id].cells.update({name: value for name, value in pairs if value})
-    return response
-
-
-def audience_response(audience: Audience) -> Any:
-    users = [
-        ranking_pb2.AudienceMember(user_id=u, p_satisfied=s, p_click=c)
-        for u, s, c in audience.users
-    ]
-    return ranking_pb2.AudienceResponse(
-        users=users, scenario=audience.scenario, model_version=audience.version
+def _wanted(request: Any) -> Wanted:
+    values.at_most(request.top, MAX_CANDIDATES if request.item_ids else MAX_RETRIEVED, "items")
+    values.at_most(request.explore, MAX_EXPLORED, "new items")
+    values.at_most(len(request.exclude), MAX_CANDIDATES, "items to exclude")
+    values.at_most(len(request.card_types), MAX_CANDIDATES, "card types")
+    card_types = frozenset(_texts(request.card_types[:], "a card type"))
+    return Wanted(
+        request.top, request.explore, card_types, _texts(request.exclude[:], "an item id")
     )
 
 
-def _at_most(size: int, limit: int, what: str) -> None:
-    if size > limit:
-        raise LimitError(f"{size:,} {what}; the limit is {limit:,}")
+def _texts(given: list[str], name: str) -> list[str]:
+    return given if values.are_plain(given) else [values.text(one, name) for one in given]
 
 
-def _checked(value: str, name: str) -> str:
-    if len(value) > MAX_TEXT:
-        _at_most(len(value), MAX_TEXT, f"characters in {name}")
-    if "\0" in value:
-        raise InputError(f"{name} holds a NUL character")
-    return value
+def read_audience(request: Any) -> dict[str, Any]:
+    values.at_most(request.top, MAX_TOP, "users asked for")
+    if not 0 <= request.max_seconds <= MAX_SEARCH_SECONDS:
+        raise InputError(f"max_seconds must be from 0 to {MAX_SEARCH_SECONDS}")
+    return {
+        "item_id": values.required(request.item_id, "item_id"),
+        "details": _details(request.item),
+        "scenario": values.text(request.scenario, "scenario"),
+        "context": values.attributes(request.context, "context_"),
+        "top": request.top or 10,
+        "as_of": request.as_of_ns and values.time(request.as_of_ns, "as_of_ns"),
+    }
 
 
-@lru_cache(_REMEMBERED)
-def _text(value: str, name: str) -> str:
-    """An id or a label, spelt as the log's reader spells it."""
-    if not _IRREGULAR.search(_checked(value, name)):
-        return value
-    if why := spelling.why_not_an_id(value):
-        raise InputError(f"{name} {value[:60]!r} {why}")
-    return spelling.spell(value)
+def _impressions(rows: _Rows, latest: int) -> list[Impression]:
+    if not rows.messages:
+        return []
+    users, items, contexts = zip(*rows.read(_sides, rows.column("attributes")), strict=True)
+    columns: dict[str, Iterable[Any]] = {
+        "event_id": rows.ids("event_id"),
+        "time": rows.times("timestamp_ns", latest),
+        "user_id": rows.texts("user_id"),  # Empty for a guest.
+        "item_id": rows.ids("item_id"),
+        "scenario": rows.ids("scenario"),
+        "card_type": rows.texts("card_type"),
+        "request_id": rows.texts("request_id"),
+        "user_attributes": users,
+        "item_attributes": items,
+        "context": contexts,
+        "position": rows.read(_position, rows.messages),
+        "variant": rows.texts("variant"),
+        "score": rows.read(_score, rows.messages),
+    }
+    return [*map(Impression, *(columns[name] for name in Impression._fields))]
 
 
-@lru_cache(_REMEMBERED)
-def _attribute(value: str, name: str) -> str:
-    return spelling.spell_attribute(_checked(value, name))
+def _position(impression: Any) -> int:
+    if not impression.HasField("position"):
+        return NO_POSITION
+    if (slot := impression.position) > MAX_POSITION:
+        raise InputError(f"position must be from 0 to {MAX_POSITION}, not {slot}")
+    return slot
 
 
-def _id(value: str, name: str) -> str:
-    if not (value := _text(value, name)):
-        raise InputError(f"{name} is empty")
-    return value
+def _score(impression: Any) -> float | None:
+    if not impression.HasField("score"):
+        return None
+    if not math.isfinite(score := impression.score):
+        raise InputError(f"score must be finite, not {score}")
+    return score
 
 
-def _time(value: int, name: str, latest: int = 7 * 10**18) -> int:
-    if value < _EARLIEST_NS:
-        raise InputError(
-            f"{name} must be nanoseconds since 1970, and {value} is too small for that"
-        )
-    if value > latest:
-        raise InputError(f"{name} lies in the future")
-    return value
+def _outcomes(rows: _Rows, latest: int) -> list[Outcome]:
+    facts = rows.read(partial(_outcome, latest), rows.messages)
+    return [Outcome(name, *fact) for name, fact in zip(rows.ids("event_id"), facts, strict=True)]
 
 
-def _attributes(given: Mapping[str, str], prefix: str | tuple[str, ...]) -> dict[str, str]:
-    _at_most(len(given), MAX_ATTRIBUTES, "attributes")
-    values = {}
-    for name in given:
-        if not (name.startswith(prefix) and is_attribute(_checked(name, "an attribute's name"))):
-            wanted = prefix if isinstance(prefix, str) else " or ".join(prefix)
-            raise InputError(f"attribute {name[:60]!r} must start with {wanted}, and not be an id")
-        values[name] = value = _attribute(given[name], name)
-        if value.lower().lstrip("+-") in ("inf", "infinity"):
-            raise InputError(f"attribute {name} is not finite")
-    return values
+def _outcome(latest: int, outcome: Any) -> tuple[bool, int, float | None, dict[str, int]]:
+    duration = outcome.duration_s if outcome.HasField("duration_s") else None
+    if duration is not None and not 0 <= duration <= MAX_DURATION_S:
+        raise InputError(f"duration_s must be from 0 to {MAX_DURATION_S}, not {duration}")
+    if clicked := outcome.click_timestamp_ns:
+        if not outcome.click:
+            raise InputError("click_timestamp_ns is set, but click is not")
+        values.time(clicked, "click_timestamp_ns", latest)
+    given, reactions = outcome.reactions, {}
+    for name in given if given else ():
+        when = given[name]
+        reactions[name] = when and values.time(when, f"the time of {name[:60]}", latest)
+    return outcome.click, clicked, duration, reactions
 
 
-def _sides(given: Mapping[str, str]) -> tuple[str, str]:
+def _sides(given: Mapping[str, str]) -> tuple[str, str, str]:
+    """The user's attributes, the item's and the context."""
     if not given:
-        return NO_ATTRIBUTES, NO_ATTRIBUTES
-    user = _attributes(given, ("user_", "item_"))
-    item = {name: user.pop(name) for name in list(user) if name[0] == "i"}
-    return _json(user), _json(item)
+        return _NO_SIDES
+    by_initial: dict[str, dict[str, str]] = {"u": {}, "i": {}, "c": {}}
+    for name, value in values.attributes(given, PREFIXES).items():
+        by_initial[name[0]][name] = value
+    return _json(by_initial["u"]), _json(by_initial["i"]), _json(by_initial["c"])
 
 
-def _json(values: dict[str, str]) -> str:
-    return orjson.dumps(values, option=orjson.OPT_SORT_KEYS).decode()
+def _json(side: dict[str, str]) -> str:
+    return orjson.dumps(side, option=orjson.OPT_SORT_KEYS).decode() if side else NO_ATTRIBUTES
 
 
 def _details(item: Any) -> ItemDetails:
-    return ItemDetails(_text(item.card_type, "card_type"), _attributes(item.attributes, "item_"))
+    card_type = values.text(item.card_type, "card_type")
+    return ItemDetails(card_type, values.attributes(item.attributes, "item_"))

@@ -29,13 +29,18 @@ class RankingStub(object):
                 request_serializer=trinity__tf_dot_serving_dot_ranking_dot_ranking__pb2.AudienceRequest.SerializeToString,
                 response_deserializer=trinity__tf_dot_serving_dot_ranking_dot_ranking__pb2.AudienceResponse.FromString,
                 )
+        self.Upsert = channel.unary_unary(
+                '/trinity.v1.Ranking/Upsert',
+                request_serializer=trinity__tf_dot_serving_dot_ranking_dot_ranking__pb2.UpsertRequest.SerializeToString,
+                response_deserializer=trinity__tf_dot_serving_dot_ranking_dot_ranking__pb2.UpsertResponse.FromString,
+                )
 
 
 class RankingServicer(object):
     """Missing associated documentation comment in .proto file."""
 
     def Record(self, request, context):
-        """Stores events. Safe to retry, and in any order. Either all of a request is stored or none.
+        """Stores events. Safe to retry, and in any order. A request that fails stores nothing.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -43,6 +48,7 @@ class RankingServicer(object):
 
     def Rank(self, request, context):
         """Orders candidates for one user, and drops those in exploration that don't suit the user.
+        It can add new items from the pool, and with no candidates it draws on the whole catalogue.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -50,6 +56,13 @@ class RankingServicer(object):
 
     def Audience(self, request, context):
         """The users most likely to be satisfied by one item, which need never have been shown.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Upsert(self, request, context):
+        """Stores users and items before any impression, changes their attributes, and retires items.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -72,6 +85,11 @@ def add_RankingServicer_to_server(servicer, server):
                     servicer.Audience,
                     request_deserializer=trinity__tf_dot_serving_dot_ranking_dot_ranking__pb2.AudienceRequest.FromString,
                     response_serializer=trinity__tf_dot_serving_dot_ranking_dot_ranking__pb2.AudienceResponse.SerializeToString,
+            ),
+            'Upsert': grpc.unary_unary_rpc_method_handler(
+                    servicer.Upsert,
+                    request_deserializer=trinity__tf_dot_serving_dot_ranking_dot_ranking__pb2.UpsertRequest.FromString,
+                    response_serializer=trinity__tf_dot_serving_dot_ranking_dot_ranking__pb2.UpsertResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -131,5 +149,22 @@ class Ranking(object):
         return grpc.experimental.unary_unary(request, target, '/trinity.v1.Ranking/Audience',
             trinity__tf_dot_serving_dot_ranking_dot_ranking__pb2.AudienceRequest.SerializeToString,
             trinity__tf_dot_serving_dot_ranking_dot_ranking__pb2.AudienceResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def Upsert(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/trinity.v1.Ranking/Upsert',
+            trinity__tf_dot_serving_dot_ranking_dot_ranking__pb2.UpsertRequest.SerializeToString,
+            trinity__tf_dot_serving_dot_ranking_dot_ranking__pb2.UpsertResponse.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)

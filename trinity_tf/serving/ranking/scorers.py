@@ -1,16 +1,17 @@
 """Running the model's signatures, in this process or on a TF Serving."""
 
 import math
+from collections.abc import Sequence
 from typing import Protocol
 
 import grpc
 import numpy as np
 
-from trinity_tf.errors import UnavailableError
+from trinity_tf.errors import InputError, UnavailableError
 from trinity_tf.models.exported import wire
 from trinity_tf.models.exported.manifest import Manifest
-from trinity_tf.models.exported.requests import Inputs
-from trinity_tf.models.exported.signatures import BY_CANDIDATE, MODEL_NAME
+from trinity_tf.models.exported.requests import Inputs, Question, flat_inputs, rank_inputs
+from trinity_tf.models.exported.signatures import BY_CANDIDATE
 from trinity_tf.serving.predict import protocol
 from trinity_tf.serving.predict.manager import ModelManager
 
@@ -25,25 +26,42 @@ _CHANNEL_OPTIONS = [
 
 
 class Scorer(Protocol):
-    def predict(self, signature: str, inputs: Inputs) -> tuple[int, Inputs]:
-        """The model's version and its outputs."""
+    """Each method returns the version that answered, and its outputs.
+
+    Version 0 is the serving one. A version that is not kept raises `InputError`.
+    """
+
+    def predict(self, signature: str, inputs: Inputs, version: int = 0) -> tuple[int, Inputs]:
+        """One of the SavedModel's signatures."""
+
+    def rank(self, question: Question, version: int = 0) -> tuple[int, Inputs]:
+        """One user's candidates. The outputs are [1, candidate], as those of `rank` are."""
+        return self.predict("rank", rank_inputs(question), version)
+
+    def score_each(self, questions: Sequence[Question], version: int = 0) -> tuple[int, Inputs]:
+        """Questions that have one candidate each. The outputs are [question]."""
+        return self.predict("serving_default", flat_inputs(questions), version)
 
 
-def describe(scorer: Scorer) -> Manifest:
-    _, outputs = scorer.predict("describe", {"request": np.array([b""], object)})
-    return Manifest.model_validate_json(outputs["manifest"][0])
+def describe(scorer: Scorer, version: int = 0) -> tuple[int, Manifest]:
+    version, outputs = scorer.predict("describe", {"request": np.array([b""], object)}, version)
+    return version, Manifest.model_validate_json(outputs["manifest"][0])
 
 
-class LocalScorer:
+class LocalScorer(Scorer):
     def __init__(self, manager: ModelManager) -> None:
-        self._manager, self._latest = manager, protocol.model_pb2.ModelSpec(name=MODEL_NAME)
+        self._manager = manager
 
-    def predict(self, signature: str, inputs: Inputs) -> tuple[int, Inputs]:
-        version, servable = self._manager.find(self._latest)
-        return version, servable.predict(signature, inputs)
+    def predict(self, signature: str, inputs: Inputs, version: int = 0) -> tuple[int, Inputs]:
+        version, model = self._manager.kept(version)
+        return version, model.servable.predict(signature, inputs)
+
+    def rank(self, question: Question, version: int = 0) -> tuple[int, Inputs]:
+        version, model = self._manager.kept(version)
+        return version, model.rank(question)
 
 
-class RemoteScorer:
+class RemoteScorer(Scorer):
     """The server may batch, and then pads every row of a batch to the longest."""
 
     def __init__(self, address: str) -> None:
@@ -51,30 +69,39 @@ class RemoteScorer:
         self._address = address
         self._stub = protocol.prediction_service_pb2_grpc.PredictionServiceStub(self.channel)
 
-    def predict(self, signature: str, inputs: Inputs) -> tuple[int, Inputs]:
+    def predict(self, signature: str, inputs: Inputs, version: int = 0) -> tuple[int, Inputs]:
         if signature == "rank":
-            version, outputs = self._rank(inputs)
+            version, outputs = self._rank(inputs, version)
         else:
-            version, outputs = self._call(signature, inputs)
+            version, outputs = self._call(signature, inputs, version)
         if "score" in outputs and np.isnan(outputs["score"]).any():
             raise UnavailableError(f"the model server at {self._address} gave NaN for a score")
         return version, outputs
 
-    def _rank(self, inputs: Inputs) -> tuple[int, Inputs]:
+    def _rank(self, inputs: Inputs, version: int) -> tuple[int, Inputs]:
         """Sends a long slate as several short rows, so that no other request is padded to it."""
         users, candidates = inputs["item_id"].shape
         rows = math.ceil(candidates / _ROW_CANDIDATES)
         width = math.ceil(candidates / rows)
-        version, outputs = self._call("rank", _folded(inputs, rows, width) if rows > 1 else inputs)
+        folded = _folded(inputs, rows, width) if rows > 1 else inputs
+        version, outputs = self._call("rank", folded, version)
         return version, {
             name: x[:, :width].reshape(users, rows * width, *x.shape[2:])[:, :candidates]
             for name, x in outputs.items()
         }
 
-    def _call(self, signature: str, inputs: Inputs) -> tuple[int, Inputs]:
+    def _call(self, signature: str, inputs: Inputs, version: int) -> tuple[int, Inputs]:
+        request = wire.predict_request(signature, inputs)
+        if version:
+            request.model_spec.version.value = version
         try:
-            response = self._stub.Predict(wire.predict_request(signature, inputs), _TIMEOUT_S)
+            response = self._stub.Predict(request, _TIMEOUT_S)
         except grpc.RpcError as error:
+            if version and error.code() == grpc.StatusCode.NOT_FOUND:
+                raise InputError(
+                    f"the model server at {self._address} has not loaded version {version}; "
+                    "its model_version_policy says which it loads"
+                ) from error
             cause = f"{error.code().name}: {error.details()}"
             raise UnavailableError(
                 f"the model server at {self._address} failed: {cause}"

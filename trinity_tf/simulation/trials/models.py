@@ -1,43 +1,42 @@
-"""The user-split trial of one model against another, on the new surface."""
+"""The trial of one model against another, on the new surface. Both serve the same requests."""
 
 import numpy as np
 import polars as pl
 
-from trinity_tf.serving.ranking.service import RankingService
+from trinity_tf.schema.config import ExplorationConfig
 from trinity_tf.simulation.trials.loop import Loop
 from trinity_tf.simulation.world import Ints
+
+MODELS = ("ple", "trinity")  # The first is the control.
 
 SCENARIO = "copilot"
 CANDIDATES, SHOWN = 30, 4
 
+SECONDS = "seconds spent per request"
+CLICKERS = "share of daily users who click"
 
-def run(
-    loop: Loop, services: dict[str, RankingService], requests: int
-) -> dict[str, dict[str, float]]:
-    """Each request ranks the newest items with the user's model, unfiltered, and shows the top few.
+_TRAFFIC = 0.25  # As a share of the classic surface's.
 
-    Users come as often whatever they are shown, so the figures are per visit.
+
+def run(loop: Loop, model: str) -> dict[str, float]:
+    """Each request ranks the newest items, unfiltered, and shows the top few.
+
+    What users do feeds the counts. The measures are its expected values, which are far less noisy.
     """
-    born, users, models = loop.world.items.born, loop.world.users, list(services.values())
-    user_arm = loop.split(users.copilot, len(models))
+    world, requests = loop.world, round(loop.plan.requests * _TRAFFIC)
+    born = world.items.born
+    with loop.serve(model, ExplorationConfig(enabled=False)) as service:
 
-    def choose(user: int, time: float) -> Ints:
-        offered = np.flatnonzero(born <= time)[-CANDIDATES:]
-        keep_all = np.zeros(len(offered), bool)
-        ranked = loop.rank(
-            models[user_arm[user]], SCENARIO, user, time, offered, lambda _: keep_all
-        )
-        return offered[ranked.order[:SHOWN]]
+        def choose(user: int, time: float) -> Ints:
+            offered = np.flatnonzero(born <= loop.published)[-CANDIDATES:]
+            return offered[loop.rank(service, SCENARIO, user, time, offered).order[:SHOWN]]
 
-    log = pl.concat(loop.play(SCENARIO, requests, choose, models))
-    log = log.with_columns(arm=user_arm[log["user"].to_numpy()])
-    results = {}
-    for arm, name in enumerate(services):
-        rows = log.filter(arm=arm)
-        daily = rows.group_by("user", "day").agg(pl.col("click").max())
-        results[name] = {
-            "seconds spent per request": float(rows["duration_s"].sum())
-            / max(rows["request_id"].n_unique(), 1),
-            "share of daily users who click": int(daily["click"].sum()) / max(daily.height, 1),
-        }
-    return results
+        log = loop.play(service, SCENARIO, requests, np.arange(len(born)), choose)
+
+    p_click = log["true_p_click"].to_numpy()
+    seconds = p_click * world.mean_seconds(log["user"].to_numpy(), log["item"].to_numpy())
+    daily = log.group_by("user", "day").agg(p=1 - (1 - pl.col("true_p_click")).product())
+    return {
+        SECONDS: seconds.sum() / log["request_id"].n_unique(),
+        CLICKERS: daily["p"].to_numpy().mean(),
+    }

@@ -1,8 +1,12 @@
 """`trinity experiment`: both trials over several seeds, with intervals."""
 
+import multiprocessing
+import os
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +19,13 @@ from trinity_tf.pipeline.daily import Listener
 from trinity_tf.reports.pages import write_page
 from trinity_tf.schema.config import Config
 from trinity_tf.simulation.trials import exploration, models
-from trinity_tf.simulation.trials.loop import Loop
+from trinity_tf.simulation.trials.loop import Loop, Plan
 
-_MODELS = ("ple", "trinity")
-_MIN_REQUESTS = 400
-_EXPLORATION_SHARE = 0.7
+EXPLORATION, MODELS = "Exploration", "Trinity against PLE"
+
+_MIN_REQUESTS, _MAX_REQUESTS = 400, 1_000_000
+_MAX_SLOTS = 100
+_MAX_PROCESSES = 8  # Each takes about 2 GB.
 
 Results = dict[str, dict[str, float]]  # Arm → metric → value. The first arm is the control.
 
@@ -39,39 +45,83 @@ class ArmResult:
     def versus_control(self) -> str:
         if self.change is None:
             return ""
-        return f"{self.change:+.1%}" + ("" if self.margin is None else f" ± {self.margin:.1%}")
+        interval = f" ± {self.margin:.1%}" if self.margin else ""  # Equal seeds show no spread.
+        return f"{self.change:+.1%}{interval}"
 
     def __str__(self) -> str:
-        return f"{self.metric:<36} {self.arm:<17} {self.value:8.4g}  {self.versus_control}".rstrip()
+        return f"{self.metric:<32} {self.arm:<9} {self.value:9.5g}  {self.versus_control}".rstrip()
 
 
 def run_trials(
-    out: Path, seeds: int, requests: int, config: Config, listener: Listener
+    out: Path,
+    seeds: Sequence[int],
+    plan: Plan,
+    arms: Sequence[str],
+    config: Config,
+    listener: Listener,
 ) -> list[ArmResult]:
-    """Writes `results.parquet` and `index.html` into `out`."""
-    if seeds < 1 or requests < _MIN_REQUESTS:
-        raise InputError(f"--seeds must be 1 or more, and --requests {_MIN_REQUESTS} or more")
+    """Writes `results.parquet` and `index.html` into `out`. No `arms` stands for all of them."""
+    _check(seeds, plan, arms)
     out.mkdir(parents=True, exist_ok=True)
-    explored, compared, exploring = [], [], round(requests * _EXPLORATION_SHARE)
-    for seed in range(seeds):
-        with ExitStack() as stack:
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=out)))
-            listener.working(f"seed {seed}: training")
-            loop = Loop(folder, seed, config, stack)
-            for model in _MODELS:
-                loop.train(model)
-            services = {model: loop.serve(model, "models") for model in _MODELS}
-            listener.working(f"seed {seed}: Trinity against PLE")
-            compared.append(models.run(loop, services, requests - exploring))
-            listener.working(f"seed {seed}: exploration")
-            explored.append(exploration.run(loop, loop.serve("trinity", "filters"), exploring))
+    by_trial: dict[str, list[Results]] = {}
+    listener.working(f"playing {len(seeds)} seeds")
+    played = _each_seed(partial(_play, out, plan, arms, config), seeds)
+    for seed, trials in zip(seeds, played, strict=True):
+        for trial, results in trials.items():
+            by_trial.setdefault(trial, []).append(results)
         listener.noted(f"Seed {seed} is done.")
-    figures = summarise("Exploration", explored) + summarise("Trinity against PLE", compared)
+    figures = [figure for trial in by_trial for figure in summarise(trial, by_trial[trial])]
     write_result([pl.DataFrame(figures, infer_schema_length=None)], out / "results.parquet")
-    write_page(
-        "experiment.html", out / "index.html", figures=figures, seeds=seeds, requests=requests
-    )
+    facts = {
+        "budget": exploration.BUDGET,
+        "min_satisfied": exploration.MIN_SATISFIED,
+        "threshold": exploration.THRESHOLD,
+    }
+    page = out / "index.html"
+    write_page("experiment.html", page, figures=figures, seeds=seeds, plan=plan, **facts)
     return figures
+
+
+def _check(seeds: Sequence[int], plan: Plan, arms: Sequence[str]) -> None:
+    known = [*exploration.POLICIES[1:], *models.MODELS[1:]]
+    if not seeds or seeds[0] < 0:
+        raise InputError("--seeds must be 1 or more, and --first-seed 0 or more")
+    if not _MIN_REQUESTS <= plan.requests <= _MAX_REQUESTS:
+        raise InputError(f"--requests must be from {_MIN_REQUESTS} to {_MAX_REQUESTS:,}")
+    if not 1 <= plan.slots <= _MAX_SLOTS:
+        raise InputError(f"--slots must be from 1 to {_MAX_SLOTS}")
+    if unknown := set(arms).difference(known):
+        raise InputError(f"--arm must be one of {', '.join(known)}, not {min(unknown)!r}")
+
+
+def _each_seed(play: partial[dict[str, Results]], seeds: Sequence[int]) -> Iterator[dict]:
+    processes = min(len(seeds), len(os.sched_getaffinity(0)), _MAX_PROCESSES)
+    if processes == 1:
+        yield from map(play, seeds)
+        return
+    # A forked copy of TensorFlow would hang.
+    with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as workers:
+        yield from workers.map(play, seeds)
+
+
+def _play(
+    out: Path, plan: Plan, arms: Sequence[str], config: Config, seed: int
+) -> dict[str, Results]:
+    def chosen(names: Sequence[str]) -> list[str]:
+        control, *others = names
+        wanted = [name for name in others if name in arms or not arms]
+        return [control, *wanted] if wanted else []
+
+    policies, rivals = chosen(exploration.POLICIES), chosen(models.MODELS)
+    with tempfile.TemporaryDirectory(dir=out) as folder:
+        loop = Loop(Path(folder), plan, seed, config)
+        for model in rivals or ["trinity"]:
+            loop.train(model)
+        trials = {
+            EXPLORATION: {policy: exploration.run(loop, policy) for policy in policies},
+            MODELS: {model: models.run(loop, model) for model in rivals},
+        }
+    return {trial: results for trial, results in trials.items() if results}
 
 
 def summarise(trial: str, by_seed: list[Results]) -> list[ArmResult]:

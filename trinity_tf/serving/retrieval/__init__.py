@@ -1,0 +1,1 @@
+"""Finding candidates in the live catalogue, and in its pool of new items."""
