@@ -14,6 +14,7 @@ import polars as pl
 
 from trinity_tf import Config
 from trinity_tf.logs.importers import kuairand
+from trinity_tf.simulation.content import REACTIONS
 from trinity_tf.simulation.presets import PRESETS
 from trinity_tf.simulation.traffic import simulate_days
 
@@ -48,7 +49,8 @@ def simulated_log(name: str, seed: int, **changes: Any) -> Log:
     """The test days are the last seven, or else all from the new surface's second day."""
     preset = replace(PRESETS[name], **changes)
     first = preset.start + dt.timedelta(max(preset.launch_day + 1, preset.days - _TEST_DAYS))
-    return Log(f"{name}-{seed}", dict(simulate_days(preset, seed=seed)), Config(), first)
+    config = Config(log={"outcomes": list(REACTIONS) if preset.has_content else []})
+    return Log(f"{name}-{seed}", dict(simulate_days(preset, seed=seed)), config, first)
 
 
 def in_parallel(function: Callable[..., Any], jobs: Sequence[tuple]) -> list[Any]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.printing import WORK, print_table
 from benchmarks.process import run
 
-CASES = ("5M", "50M", "60-days", "wide", "many-items", "heavy-user")
+CASES = ("5M", "50M", "60-days", "wide", "many-items", "heavy-user", "catalogue", "content")
 
 _STEPS = ("Ingest", "ExampleGen", "Monitor", "StatisticsGen", "Trainer", "Evaluator", "Pusher")
 

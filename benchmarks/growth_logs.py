@@ -5,12 +5,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
+from trinity_tf.schema.config import CONFIG_NAME
+from trinity_tf.simulation.content import Tags, Vectors
 from trinity_tf.simulation.presets import PRESETS, Preset
 from trinity_tf.simulation.traffic import simulate_days, write_days
 
 _STEADY = replace(PRESETS["demo"], launch_day=0, volatile_days=())
+_ITEMS, _TAGS, _VECTOR_SIZE = 1_000_000, 20, 384
+_FILE_ITEMS = 100_000
 
 
 def _split(column: str, by: str, parts: int) -> pl.Expr:
@@ -33,6 +38,23 @@ def heavy_user(day: pl.DataFrame) -> pl.DataFrame:
     return day.with_columns(user_id=pl.when(chosen).then(pl.lit("heavy")).otherwise("user_id"))
 
 
+def from_a_catalogue(day: pl.DataFrame) -> pl.DataFrame:
+    """Items drawn from a million, of which a hundredth get a fifth of the rows."""
+    uniform = pl.struct("item_id", "request_id").hash() / 2.0**64
+    return day.with_columns(item_id=(uniform**3 * _ITEMS).cast(pl.Int64))
+
+
+def write_catalogue(log: Path) -> None:
+    """An items table with tags and a vector for each."""
+    rng = np.random.default_rng(0)
+    tags, vectors = Tags(_ITEMS, _TAGS, rng), Vectors(_ITEMS, _VECTOR_SIZE, rng)
+    (log / "items").mkdir()
+    for ids in np.arange(_ITEMS).reshape(-1, _FILE_ITEMS):
+        table = {"item_id": ids, "tags": tags.column(ids), "vector": vectors.column(ids)}
+        pl.DataFrame(table).write_parquet(log / "items" / f"{ids[0]}.parquet")
+    (log / CONFIG_NAME).write_text('[log.tables]\nitems = "items"\n')
+
+
 CASES: dict[str, tuple[Preset, Callable[[pl.DataFrame], pl.DataFrame]]] = {
     "5M": (replace(PRESETS["paper"], rows=5_000_000), pl.DataFrame.clone),
     "50M": (replace(PRESETS["paper"], rows=50_000_000), pl.DataFrame.clone),
@@ -40,8 +62,13 @@ CASES: dict[str, tuple[Preset, Callable[[pl.DataFrame], pl.DataFrame]]] = {
     "wide": (replace(_STEADY, rows=600_000, days=3), wide),
     "many-items": (replace(_STEADY, rows=3_000_000, days=3), many_items),
     "heavy-user": (replace(_STEADY, rows=3_000_000, days=3), heavy_user),
+    "catalogue": (replace(_STEADY, rows=600_000, days=3), from_a_catalogue),
+    "content": (replace(_STEADY, rows=600_000, days=3), from_a_catalogue),
 }
 
 if __name__ == "__main__":
-    preset, change = CASES[sys.argv[1]]
-    write_days(((day, change(rows)) for day, rows in simulate_days(preset)), Path(sys.argv[2]))
+    case, out = sys.argv[1], Path(sys.argv[2])
+    preset, change = CASES[case]
+    write_days(((day, change(rows)) for day, rows in simulate_days(preset)), out)
+    if case == "content":
+        write_catalogue(out)

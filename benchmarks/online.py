@@ -23,7 +23,7 @@ from benchmarks.printing import print_table
 from trinity_tf.client import Client, impression, outcome
 from trinity_tf.components.support.history import all_events
 from trinity_tf.runs.folder import RunFolder
-from trinity_tf.schema.columns import is_attribute
+from trinity_tf.schema.columns import is_attribute, reactions
 
 CANDIDATES, HEAVY_EVENTS, BATCH = 200, 50_000, 1000
 
@@ -32,15 +32,22 @@ _DAY_NS = 86_400 * 10**9
 
 
 @contextmanager
-def served(root: Path, state: str | None, *flags: str) -> Iterator[Client]:
+def served(root: Path, state: str | None, *flags: str) -> Iterator[tuple[Client, int]]:
+    """A client, and the server's process id."""
+    with started_server(root, state, *flags) as (address, pid), Client(address) as client:
+        yield client, pid
+
+
+@contextmanager
+def started_server(root: Path, state: str | None, *flags: str) -> Iterator[tuple[str, int]]:
+    """Its gRPC address, and its process id."""
     with tempfile.TemporaryDirectory() as scratch:
         command = [sys.executable, "-m", "trinity_tf", "serve", "--root", root, "--port", "0"]
         command += ["--rest-port", "0", "--state", state or f"{scratch}/state.sqlite", *flags]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
             try:
                 found = (re.search(r"gRPC on (\S+),", line) for line in server.stdout)
-                with Client(next(filter(None, found))[1]) as client:
-                    yield client
+                yield next(filter(None, found))[1], server.pid
             finally:
                 server.terminate()
 
@@ -52,7 +59,7 @@ def speed(root: Path, state: str | None) -> None:
         log[name].unique(maintain_order=True).to_list() for name in ("user_id", "item_id")
     )
     rng, rows = np.random.default_rng(0), []
-    with served(root, state) as client:
+    with served(root, state) as (client, _):
         times = (now - rng.integers(29 * _DAY_NS, size=HEAVY_EVENTS)).tolist()
         shown = rng.choice(items, HEAVY_EVENTS).tolist()
         started = time.perf_counter()
@@ -83,53 +90,54 @@ def parity(root: Path, data: Path, every: int) -> None:
     from trinity_tf.features.counter import EventCounter
     from trinity_tf.features.layout import layout_of
     from trinity_tf.logs.reader import read_log
+    from trinity_tf.logs.values import as_text
     from trinity_tf.models.loading import load_ranker
     from trinity_tf.schema.features import is_cell
 
     folder = RunFolder.open(root)
-    log = read_log(data, folder.config().log).with_columns(
-        p=predict(root, data)["p_click"].to_numpy()
-    )
-    log = (
-        log.sort("timestamp").with_row_index("n").with_columns(ns=pl.col("timestamp").to_physical())
-    )
+    config = folder.config().log
+    log = read_log(data, config).with_columns(p=predict(root, data)["p_click"].to_numpy())
+    log = log.sort("timestamp").with_columns(event_id=pl.int_range(pl.len()))
+    log = log.with_columns(pl.col("^(.*_)?timestamp$").to_physical())
+    log = log.with_columns(as_text(log[name]) for name in filter(is_attribute, log.columns))
     features = load_ranker(root / folder.require_serving().model).spec.features
     names, checked, wrong, gap = list(filter(is_attribute, log.columns)), 0, 0, 0.0
-    with served(root, None, "--no-seed") as client:
+    ids = "event_id", "timestamp", "user_id", "item_id", "scenario", "card_type"
+    shown = [name for name in ("position", *names) if name in log.columns]
+    labels = "click", "click_timestamp", "duration_s", *reactions(config)
+    followed = [name for name in labels if name in log.columns]
+    tastes = set(features.taste_cells)
+
+    def part_of(row: dict, prefix: str) -> dict:
+        return {name: row[name] for name in names if name.startswith(prefix)}
+
+    def differs(name: str, live: int, offline: int) -> bool:
+        return abs(live - offline) > (name in tastes)  # A taste is a rounded sum of floats.
+
+    with served(root, None, "--no-seed") as (client, _):
         for block in EventCounter(log, layout_of(log, features)).features():
             cells = list(filter(is_cell, block.columns))
             for part in block.iter_slices(BATCH):
                 events = part.drop(cells).to_dicts()
-                ids = "ns", "user_id", "item_id", "scenario", "card_type"
                 client.record(
-                    [
-                        impression(str(e["n"]), *map(e.get, ids), **{n: e[n] for n in names})
-                        for e in events
-                    ],
-                    [
-                        outcome(
-                            str(e["n"]),
-                            bool(e["click"]),
-                            e.get("click_timestamp"),
-                            e.get("duration_s"),
-                        )
-                        for e in events
-                    ],
+                    [impression(*map(e.get, ids), **{n: e[n] for n in shown}) for e in events],
+                    [outcome(e["event_id"], **{n: e[n] for n in followed}) for e in events],
                 )
                 for row in part.gather_every(every).to_dicts():
-                    item = {
-                        row["item_id"]: {n: row[n] for n in ["card_type", *names] if n[0] != "u"}
-                    }
+                    item = {row["item_id"]: part_of(row, "item_") | {"card_type": row["card_type"]}}
                     slate = client.rank(
                         row["user_id"],
                         row["scenario"],
                         item,
+                        user=part_of(row, "user_"),
                         items=item,
-                        as_of=row["ns"],
+                        context=part_of(row, "context_"),
+                        as_of=row["timestamp"],
                         with_counts=True,
                     )
+                    live = slate.counts[row["item_id"]]
                     checked += 1
-                    wrong += slate.counts[row["item_id"]] != {n: row[n] for n in cells if row[n]}
+                    wrong += any(differs(n, live.get(n, 0), row.get(n, 0)) for n in {*cells, *live})
                     gap = max(gap, abs(slate.items[0].p_click - row["p"]))
     print(f"{log.height:,} rows recorded, {checked:,} ranked: {wrong} with a count that differs,")
     print(f"and p_click at most {gap:.1e} from `trinity predict`.")

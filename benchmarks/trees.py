@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from scipy.special import expit, logit
 
+from benchmarks.tree_content import content_columns, content_table
 from trinity_tf import Config, Ranker
 from trinity_tf.features.attributes import features_to_count, find_attributes
 from trinity_tf.features.counter import EventCounter
@@ -67,7 +68,9 @@ def _inputs(
     log: pl.DataFrame, config: Config, first: dt.date, form: Form
 ) -> tuple[np.ndarray, list[int], np.ndarray]:
     """The table, its categorical columns, and each row's starting log-odds."""
+    content = content_table(log, config, log["day"] < first)
     attributes = find_attributes(log, config.log)
+    plain = attributes.without(content_columns(log, config))
     log = log.with_columns(as_text(log[name]) for name in attributes.names)
     layout = layout_of(log, features_to_count(attributes, config))
     rows = pl.concat(EventCounter(log, layout).features())
@@ -82,16 +85,15 @@ def _inputs(
     else:
         derived = counts.select(_derived(rate, config)).to_numpy()
 
-    codes, tensor = [*attributes.categorical, "card_type"], layout.tensor_cells
+    codes, tensor = [*plain.categorical, "card_type"], layout.tensor_cells
     if form == "relative":
         tensor = [name for name in tensor if "_all_" in name]
     else:
         codes.append("scenario")
-    table = rows.select(
-        *(pl.col(name).rank("dense") for name in codes), *attributes.numeric, *tensor
-    )
+    table = rows.select(*(pl.col(name).rank("dense") for name in codes), *plain.numeric, *tensor)
     few = [position for position, name in enumerate(codes) if rows[name].n_unique() < _FEW_VALUES]
-    return np.hstack([table.cast(pl.Float32).to_numpy(), derived], dtype=np.float32), few, start
+    parts = [table.cast(pl.Float32).to_numpy(), derived, content]
+    return np.hstack(parts, dtype=np.float32), few, start
 
 
 def _peer_counts(log: pl.DataFrame) -> pl.DataFrame:

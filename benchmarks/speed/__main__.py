@@ -83,12 +83,9 @@ def ranking() -> Iterator[Race]:
         for name, peer in (("DeepCTR", "deepctr"), ("torch-rechub", "rechub"))
         for form in _FORMS
     }
-    yield (
-        "One user, in process",
-        "200 candidates",
-        contender("ours", "rank", trained(_DAY)[1]),
-        peers,
-    )
+    for form in ("compiled", "SavedModel"):
+        ours = contender("ours", "rank", trained(_DAY)[1], form)
+        yield f"One user, {form}", "200 candidates", ours, peers
 
 
 def pipeline() -> Iterator[Race]:

@@ -10,8 +10,8 @@ from benchmarks.speed.contenders import main
 from trinity_tf.features.tensor import tensor_blocks
 from trinity_tf.logs.reader import read_log
 from trinity_tf.schema.columns import REQUIRED
-from trinity_tf.schema.config import LogConfig
 from trinity_tf.schema.features import is_cell
+from trinity_tf.schema.log_config import LogConfig
 from trinity_tf.simulation.presets import PRESETS
 from trinity_tf.simulation.traffic import simulate_days
 

@@ -10,13 +10,16 @@ import numpy as np
 import orjson
 
 from benchmarks.speed.contenders import main
-from benchmarks.speed.contenders.ours import slate_request
+from benchmarks.speed.contenders.ours import slates
+from trinity_tf.models.exported.requests import rank_inputs
 from trinity_tf.models.exported.wire import predict_request
+from trinity_tf.runs.folder import RunFolder
 from trinity_tf.serving.ranking.ranking_pb2 import DESCRIPTOR, RankRequest
 
 CLIENTS = (1, 8, 64, 512)
 
 _SECONDS = 4
+_WARM_CALLS = 1500  # The model is compiled meanwhile.
 
 Call = Callable[[], Awaitable[bool]]  # False if the server refused it for being full.
 
@@ -65,7 +68,8 @@ def _over_rest(session: aiohttp.ClientSession, address: str, body: bytes) -> Cal
 
 
 async def _all(root: str, grpc_address: str, rest_address: str) -> dict:
-    folder, inputs = slate_request(root)
+    _, (question,) = slates(root, 1)
+    folder, inputs = RunFolder.open(root), rank_inputs(question)
     columns = {name: x.tolist() for name, x in inputs.items()}
     ranking = RankRequest(
         user_id=columns["user_id"][0],
@@ -94,7 +98,8 @@ async def _all(root: str, grpc_address: str, rest_address: str) -> dict:
         }
         rows = []
         for name, call in calls.items():
-            await call()
+            for _ in range(_WARM_CALLS):
+                await call()
             rows += [[name, clients, *await _measure(call, clients)] for clients in CLIENTS]
     return {"rows": rows}
 

@@ -1,5 +1,9 @@
 """Trinity's side of the races that run inside one process."""
 
+from itertools import cycle
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 import polars as pl
 
 from benchmarks.speed.contenders import BATCH, CANDIDATES, main, median_seconds
@@ -12,6 +16,9 @@ from trinity_tf.features.tensor import tensor_blocks
 from trinity_tf.logs.reader import read_log
 from trinity_tf.logs.values import as_text
 from trinity_tf.runs.folder import RunFolder
+
+if TYPE_CHECKING:
+    from trinity_tf.models.exported.requests import Question
 
 
 def in_memory(data: str) -> dict:
@@ -40,25 +47,40 @@ def train(data: str) -> dict:
     return {"seconds": median_seconds(once, 1)}
 
 
-def slate_request(root: str) -> tuple[RunFolder, dict]:
+def slates(root: str, count: int) -> tuple[Path, list["Question"]]:
+    """The serving version's folder, and questions made of the log's last rows."""
     from trinity_tf.components.artifacts import Examples
-    from trinity_tf.models.exported.manifest import Manifest
-    from trinity_tf.models.exported.requests import rank_request
-    from trinity_tf.models.loading import load_ranker
+    from trinity_tf.models.exported.manifest import MANIFEST_FILE, Manifest
+    from trinity_tf.models.exported.requests import slate_question
 
     folder = RunFolder.open(root)
+    export = folder.models / str(folder.require_serving().version)
+    manifest = Manifest.model_validate_json((export / MANIFEST_FILE).read_bytes())
     examples = Examples.load(folder.root / folder.days()[-1].artifacts["Examples"])
-    manifest = Manifest.of(load_ranker(folder.root / folder.require_serving().model).spec)
-    return folder, rank_request(manifest, examples.scan("train").tail(CANDIDATES).collect())
+    rows = examples.scan("train").tail(count * CANDIDATES).collect()
+    return export, [slate_question(manifest, slate) for slate in rows.iter_slices(CANDIDATES)]
 
 
-def rank(root: str) -> dict:
-    """The SavedModel on raw values, with its name matching, vocabularies and bins."""
-    from trinity_tf.models.exported.servable import Servable
+def rank(root: str, form: str) -> dict:
+    """What the ranking service runs, from named counts and text, for 20 users in turn.
 
-    folder, inputs = slate_request(root)
-    servable = Servable(folder.models / str(folder.require_serving().version))
-    return {"seconds": median_seconds(lambda: servable.predict("rank", inputs), 500, 50)}
+    `compiled` is its steady state, with the items' shares cached. The SavedModel comes first.
+    """
+    from trinity_tf.models.dense.form import block_size
+    from trinity_tf.models.dense.served import ServedModel
+    from trinity_tf.models.exported.requests import rank_inputs
+
+    export, questions = slates(root, 20)
+    model, turns = ServedModel(export, print), cycle(questions)
+    if form == "compiled":
+        model.compile(block_size(CANDIDATES), questions[0])
+        if not model.sizes:
+            raise RuntimeError("the dense form was not compiled")
+    calls = {
+        "compiled": lambda: model.rank(next(turns)),
+        "SavedModel": lambda: model.servable.predict("rank", rank_inputs(next(turns))),
+    }
+    return {"seconds": median_seconds(calls[form], 500, 50)}
 
 
 if __name__ == "__main__":
