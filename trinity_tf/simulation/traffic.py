@@ -117,19 +117,19 @@ class Surface:
         hour = ((time - day) * 24).astype(int)
         for value in np.unique(hour):
             now = hour == value
-            item[now] = self._slates(day + value / 24, now.sum(), rng)
+            item[now] = self.slates(day + value / 24, now.sum(), slate, rng)
         return Shown(
             np.arange(requests).repeat(slate), time.repeat(slate), user.repeat(slate), item.ravel()
         )
 
-    def _slates(self, time: float, count: int, rng: np.random.Generator) -> Ints:
+    def slates(self, time: float, count: int, size: int, rng: np.random.Generator) -> Ints:
         """Draws by reach and freshness alone, so the log favours no model."""
         items, preset = self.world.items, self.world.preset
         own_card = items.card == COPILOT_CARD
         live = np.flatnonzero((items.born <= time) & (self.is_copilot | ~own_card))
         weight = items.reach[live] * 0.5 ** ((time - items.born[live]) / preset.item_half_life_days)
         weight *= np.where(own_card[live], 4, 1)
-        slates = _draw(live, weight, count * preset.slate, rng).reshape(count, -1)
+        slates = _draw(live, weight, count * size, rng).reshape(count, -1)
         for _ in range(20):  # Redraw repeats within a slate.
             slates.sort(axis=1)
             repeat = slates[:, 1:] == slates[:, :-1]

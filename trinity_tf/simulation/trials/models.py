@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from trinity_tf.schema.config import ExplorationConfig
+from trinity_tf.simulation.traffic import Surface
 from trinity_tf.simulation.trials.loop import Loop
 from trinity_tf.simulation.world import Ints
 
@@ -19,19 +20,19 @@ _TRAFFIC = 0.25  # As a share of the classic surface's.
 
 
 def run(loop: Loop, model: str) -> dict[str, float]:
-    """Each request ranks the newest items, unfiltered, and shows the top few.
+    """Each request ranks candidates drawn as the log's slates are, and shows the top few.
 
     What users do feeds the counts. The measures are its expected values, which are far less noisy.
     """
     world, requests = loop.world, round(loop.plan.requests * _TRAFFIC)
-    born = world.items.born
+    surface, rng = Surface(world, SCENARIO, loop.seed), np.random.default_rng([loop.seed, 11])
     with loop.serve(model, ExplorationConfig(enabled=False)) as service:
 
         def choose(user: int, time: float) -> Ints:
-            offered = np.flatnonzero(born <= loop.published)[-CANDIDATES:]
+            offered = np.unique(surface.slates(loop.published, 1, CANDIDATES, rng))
             return offered[loop.rank(service, SCENARIO, user, time, offered).order[:SHOWN]]
 
-        log = loop.play(service, SCENARIO, requests, np.arange(len(born)), choose)
+        log = loop.play(service, SCENARIO, requests, np.arange(len(world.items.born)), choose)
 
     p_click = log["true_p_click"].to_numpy()
     seconds = p_click * world.mean_seconds(log["user"].to_numpy(), log["item"].to_numpy())
