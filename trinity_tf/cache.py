@@ -23,7 +23,7 @@ class Cache(Generic[Value]):
 
     def get(self, keys: Iterable[Hashable]) -> tuple[list[Any], list[int]]:
         """The values, and the places of those that are None."""
-        values = list(map(self._values.get, keys))
+        values = self.peek(keys)
         return values, [] if all(values) else [n for n, value in enumerate(values) if not value]
 
     def peek(self, keys: Iterable[Hashable]) -> list[Any]:

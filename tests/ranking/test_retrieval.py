@@ -12,7 +12,7 @@ from trinity_tf import Config
 from trinity_tf.client import impression
 from trinity_tf.errors import LimitError
 from trinity_tf.serving.ranking.upkeep import open_service
-from trinity_tf.serving.retrieval import indexes
+from trinity_tf.serving.retrieval import indexes, stock
 from trinity_tf.serving.retrieval.shortlists import Wanted
 from trinity_tf.serving.retrieval.sketch import Sketch, best
 from trinity_tf.serving.state.batches import Impression
@@ -122,6 +122,17 @@ def test_offers_hold_the_budget_for_a_while_and_only_impressions_spend_it(opened
     offered = [explore(service, f"u{n}") for n in range(BUDGET + 2)]
     assert offered == [[item]] * BUDGET + [[], []]
     assert explore(service, "u99", NOW + 601 * SECOND) == [item]
+
+
+def test_a_stock_that_is_kept_offers_no_spent_or_retired_item(opened, monkeypatch):
+    monkeypatch.setattr(stock, "_LARGE", 1)
+    monkeypatch.setattr(stock, "_KEPT_S", 3600)
+    service = opened(policy="user")
+    *items, retired = publish(service, 3)
+    assert len(explore(service, "u0", slots=3)) == 3
+    service.upsert({}, {}, [retired])
+    offered = [sorted(explore(service, f"u{n}", slots=3)) for n in range(1, BUDGET + 1)]
+    assert offered == [items] * (BUDGET - 1) + [[]]
 
 
 def test_replicas_share_each_budget(opened):

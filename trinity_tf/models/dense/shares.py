@@ -12,9 +12,9 @@ from trinity_tf.cache import Cache
 from trinity_tf.models.dense.contents import Contents
 from trinity_tf.models.exported.requests import Question
 
-MAX_BYTES = 128 * 2**20  # For one version: about 350,000 items, whatever their content.
+MAX_BYTES = 128 * 2**20  # For one version: about 300,000 items, whatever their content.
 
-_KEY_BYTES = 80
+_KEY_BYTES = 120  # With an id of up to about 40 characters.
 _WHOLE_NUMBERS = re.compile(rb"(?:(?:-?[0-9]{1,15}+)?+,)*+")
 
 Floats = NDArray[np.float32]

@@ -111,12 +111,12 @@ class RankingService:
         index = self.indexes.of(viewer.scenario, viewer.as_of, with_graduates=not given)
         history = self.state.history(viewer.user_id)
         found = shortlists(index, self._score, viewer, history, given, wanted, self.config)
-        item_ids = list(dict.fromkeys([*given, *found.catalogue, *found.pool.item_ids]))
+        item_ids = list(dict.fromkeys([*given, *found.catalogue, *found.pool]))
         # Even an empty slate says which version answered.
         scored = self._score(viewer, item_ids or [_NO_ITEM], details)
         ranked = slates.of_retrieved(scored, item_ids, len(given), found, wanted)
         with index.lock:
-            index.offered(index.roster.places_of(ranked.explored), viewer.as_of)
+            index.stock.offered(index.roster.places_of(ranked.explored), viewer.as_of)
         return ranked
 
     def follow_the_model(self) -> None:

@@ -12,11 +12,10 @@ from trinity_tf.models.exported.requests import Inputs
 from trinity_tf.schema.config import ExplorationConfig
 from trinity_tf.serving.ranking.scorers import OUTPUTS
 from trinity_tf.serving.ranking.scoring import Scored, Viewer
-from trinity_tf.serving.retrieval.shortlists import PoolItems, Shortlists, Wanted
+from trinity_tf.serving.retrieval.shortlists import Shortlists, Wanted
+from trinity_tf.serving.retrieval.stock import InStock
 from trinity_tf.serving.state.reader import RequestCounts
-from trinity_tf.serving.state.roster import Places
-
-_NONE = np.zeros(0, np.intp)
+from trinity_tf.serving.state.roster import NO_PLACES, Places
 
 
 @dataclass(frozen=True)
@@ -54,16 +53,16 @@ class Slates:
     reactions: Collection[str]
 
     def of_candidates(self, scored: Scored, item_ids: Sequence[str], wanted: Wanted) -> Ranked:
-        return self._ranked(scored, item_ids, np.arange(len(item_ids)), _NONE, wanted.top)
+        return self._ranked(scored, item_ids, np.arange(len(item_ids)), NO_PLACES, wanted.top)
 
     def of_retrieved(
         self, scored: Scored, item_ids: list[str], given: int, found: Shortlists, wanted: Wanted
     ) -> Ranked:
         """`item_ids` are the `given` ones or the catalogue's, and then the rest of the pool's."""
         places = {item_id: place for place, item_id in enumerate(item_ids)}
-        offered = np.array([places[item_id] for item_id in found.pool.item_ids], np.intp)
+        offered = np.array([places[item_id] for item_id in found.pool], np.intp)
         slots = min(wanted.explore, wanted.top or wanted.explore)
-        picks = self._picks(scored, offered, found.pool, slots)
+        picks = self._picks(scored, offered, found.in_stock, slots)
         others = np.setdiff1d(np.arange(given + len(found.catalogue)), picks, assume_unique=True)
         ranked = self._ranked(scored, item_ids, others, picks, wanted.top)
         return replace(
@@ -74,9 +73,9 @@ class Slates:
             is_retrieval_whole=found.is_whole,
         )
 
-    def _picks(self, scored: Scored, offered: Places, known: PoolItems, slots: int) -> Places:
+    def _picks(self, scored: Scored, offered: Places, known: InStock, slots: int) -> Places:
         if not len(offered):
-            return _NONE
+            return NO_PLACES
         outputs, features = scored.outputs, scored.features
         offers = pool.Offers(
             outputs["score"][offered],

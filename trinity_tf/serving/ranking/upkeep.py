@@ -14,6 +14,7 @@ from trinity_tf.schema.config import Config
 from trinity_tf.serving.ranking.scorers import Scorer
 from trinity_tf.serving.ranking.service import RankingService
 from trinity_tf.serving.ranking.snapshot import take_snapshot
+from trinity_tf.serving.retrieval import sketch
 from trinity_tf.serving.state.housekeeper import Housekeeper, repeat
 from trinity_tf.serving.state.migration import migrate, readable
 from trinity_tf.serving.state.seeding import Seeder
@@ -54,6 +55,7 @@ def open_service(
                 break
             time.sleep(_WAIT_S)
         warm_up(service.state.needs)
+        sketch.warm_up()
     service.fit_priors()
     service.rank("-", "-", ["-"])
     return service

@@ -12,7 +12,8 @@ from trinity_tf.features.live import grown
 from trinity_tf.features.measures import SECOND
 from trinity_tf.pool import PANEL, log_odds
 from trinity_tf.serving.ranking.scoring import Scored, Viewer
-from trinity_tf.serving.retrieval.sketch import Regression, Sketch, best
+from trinity_tf.serving.retrieval.sketch import OddsSketch, Regression, Sketch, best
+from trinity_tf.serving.retrieval.stock import Stock
 from trinity_tf.serving.state.replica import State
 from trinity_tf.serving.state.roster import Places, Roster
 
@@ -22,7 +23,6 @@ PROBES = 64
 _APPLICANTS = 3 * PANEL
 _STEP_ITEMS = 256
 _GROWTH, _GROWTH_SLACK = 1.25, 5  # An item is scored again when its impressions pass this.
-_HELD_NS = 600 * SECOND  # How long an offer counts against a budget, if no impression comes.
 _LINEAR_SHARE = 0.1
 
 Score = Callable[[Viewer, Sequence[str]], Scored]
@@ -52,7 +52,8 @@ class Index:
     def __init__(self, state: State, score: Score, scenario: str, as_of: int, budget: int) -> None:
         self.scenario, self.as_of, self.version = scenario, as_of, 0
         self.lock, self.roster = threading.Lock(), Roster()
-        self.scores, self.odds = Sketch(PANEL), Sketch(PANEL)
+        self.scores, self.odds = Sketch(PANEL), OddsSketch(PANEL)
+        self.stock = Stock(self.roster, self.odds)
         self.probes: Probes | None = None
         self.is_covered = False  # Whether every item that was due has been scored once.
         self._is_listed = False
@@ -63,8 +64,6 @@ class Index:
         self._unit, self._rows_when_probed = 1.0, 0
         self._rescore_at = np.zeros(0, np.int64)  # In impressions; 0 if it was never scored.
         self._profiles = np.zeros(0, np.int64)
-        self._promised = np.zeros(0, np.int64)  # Impressions, had every offer been shown.
-        self._promised_at = np.zeros(0, np.int64)
 
     def is_live(self) -> Flags:
         """Takes in what has changed first. Call it under the `lock`."""
@@ -75,16 +74,6 @@ class Index:
 
     def is_scored(self) -> Flags:
         return self._rescore_at[: len(self.roster)] > 0
-
-    def spent(self, places: Places, now: int) -> np.ndarray:
-        """Impressions so far, with the offers whose impressions may be on their way."""
-        is_held = self._promised_at[places] > now - _HELD_NS
-        return np.maximum(self.roster["shown"][places], self._promised[places] * is_held)
-
-    def offered(self, places: Places, now: int) -> None:
-        spent = self.spent(places, now)
-        is_first = spent == self.roster["shown"][places]
-        self._promised[places], self._promised_at[places[is_first]] = spent + 1, now
 
     def warped(self, scores: Floats) -> Floats:
         """Nearly a logarithm, in which effects add up; but a score may be zero or negative."""
@@ -131,8 +120,7 @@ class Index:
         self.odds.make_room(items)
         self._rescore_at = grown(self._rescore_at, items)
         self._profiles = grown(self._profiles, items)
-        self._promised = grown(self._promised, items)
-        self._promised_at = grown(self._promised_at, items)
+        self.stock.make_room(items)
 
     def _due(self, with_graduates: bool) -> _Work:
         """Those never scored come first, and among them the ones that were met most recently."""

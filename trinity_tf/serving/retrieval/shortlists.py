@@ -8,21 +8,19 @@ import numpy as np
 
 from trinity_tf import pool
 from trinity_tf.exploration import Flags, Floats
-from trinity_tf.features.measures import SECOND
 from trinity_tf.models.exported.requests import Inputs
 from trinity_tf.schema.config import ExplorationConfig
 from trinity_tf.serving.ranking.scoring import Viewer
 from trinity_tf.serving.retrieval.index import Index, Score
 from trinity_tf.serving.retrieval.sketch import best
-from trinity_tf.serving.state.roster import Places
+from trinity_tf.serving.retrieval.stock import InStock
+from trinity_tf.serving.state.roster import NO_PLACES, Places
 
 DEFAULT_TOP = 10
 
 _SPARE, _FOR_EACH_WANTED = 48, 4  # The length of a shortlist.
 _SMALL = 256  # Scoring this many costs no more than choosing among them.
 _UNSCORED, _FAMILIAR = 24, 24
-_DAY_S = 86_400
-_NONE = np.zeros(0, np.intp)
 
 
 class Wanted(NamedTuple):
@@ -37,19 +35,10 @@ class Wanted(NamedTuple):
 NO_MORE = Wanted()
 
 
-class PoolItems(NamedTuple):
-    """What the index knows of some of the pool's items."""
-
-    places: Places
-    item_ids: list[str]
-    usual: Floats
-    spread: Floats
-    cutoff: Floats
-
-
 class Shortlists(NamedTuple):
     catalogue: list[str]
-    pool: PoolItems
+    pool: list[str]
+    in_stock: InStock  # What the index knows of each of the `pool`.
     pool_size: int  # The items that this user could have been given.
     is_whole: bool  # Or else the index is still being built.
 
@@ -67,12 +56,12 @@ class _Estimates:
         exact = self._index.warped(self._exact["score"])
         return self._index.scores.estimate(self._probes.scores, exact, places)
 
-    def standings(self, places: Places) -> Floats:
+    def standings(self, stock: InStock) -> Floats:
         if not self._probes:
-            return np.zeros(len(places))
-        odds, exact = self._index.odds, pool.log_odds(self._exact["p_satisfied"])
-        estimated = odds.estimate(self._probes.odds, exact, places)
-        return pool.standing(estimated, odds.mean[places], odds.spread[places])
+            return np.zeros(len(stock.places))
+        exact = pool.log_odds(self._exact["p_satisfied"])
+        estimated = self._index.odds.estimate(self._probes.odds, exact, stock.places)
+        return pool.standing(estimated, stock.usual, stock.spread)
 
     @cached_property
     def _exact(self) -> Inputs:
@@ -90,26 +79,24 @@ def shortlists(
     config: ExplorationConfig,
 ) -> Shortlists:
     """`history` has the keys of the items that the user was shown, oldest first."""
-    roster = index.roster
+    roster, now = index.roster, viewer.as_of
     with index.lock:
         is_open = _is_open(index, [*given, *wanted.exclude], wanted.card_types)
         familiar, is_scored = roster.places_of_keys(history), index.is_scored()
-        new, cutoffs = _pool(index, is_open, familiar, viewer.as_of, config, wanted.explore)
+        stock = index.stock.recent(now, config) if wanted.explore else None
         estimates, is_whole = _Estimates(index, score, viewer), index.is_covered
 
     # The index may grow from here on, but no item leaves its place.
-    catalogue = (
-        _NONE if given else _of_catalogue(estimates, familiar, is_open, is_scored, wanted.top)
-    )
-    pool_size = len(new)
-    if pool_size > _SMALL:
-        by_audience = config.policy == "audience"
-        priority = estimates.standings(new) - cutoffs if by_audience else estimates.scores(new)
-        chosen = best(priority, _SPARE + _FOR_EACH_WANTED * wanted.explore)
-        new, cutoffs = new[chosen], cutoffs[chosen]
-    usual, spread = index.odds.mean[new], index.odds.spread[new]
-    offers = PoolItems(new, roster.named(new), usual, spread, cutoffs)
-    return Shortlists(roster.named(catalogue), offers, pool_size, is_whole)
+    catalogue, new, pool_size = NO_PLACES, NO_PLACES, 0
+    if not given:
+        catalogue = _of_catalogue(estimates, familiar, is_open, is_scored, wanted.top)
+    if stock:
+        is_open[familiar] = False
+        new, pool_size = _of_pool(estimates, stock, is_open, config.policy, wanted.explore)
+    with index.lock:
+        offers = index.stock.among(new, now, config)
+    item_ids = roster.named(catalogue), roster.named(offers.places)
+    return Shortlists(*item_ids, offers, pool_size, is_whole)
 
 
 def _is_open(index: Index, excluded: Sequence[str], card_types: frozenset[str]) -> Flags:
@@ -120,20 +107,21 @@ def _is_open(index: Index, excluded: Sequence[str], card_types: frozenset[str]) 
     return is_open
 
 
-def _pool(
-    index: Index, is_open: Flags, familiar: Places, now: int, config: ExplorationConfig, slots: int
-) -> tuple[Places, Floats]:
-    """The items with budget left that the user hasn't met, and their cutoffs."""
-    if not slots:
-        return _NONE, np.zeros(0)
-    budget = config.graduate_after
-    is_new = is_open & (index.roster["shown"] < budget)
-    is_new[familiar] = False
-    places = np.flatnonzero(is_new)
-    spent = index.spent(places, now) / budget
-    places, spent = places[spent < 1], spent[spent < 1]
-    age_s = now / SECOND - index.roster["known_s"][places]
-    return places, pool.cutoff(spent, age_s / (config.days * _DAY_S))
+def _of_pool(
+    estimates: _Estimates, stock: InStock, is_open: Flags, policy: str, slots: int
+) -> tuple[Places, int]:
+    """The likeliest picks, and the number of items that they were chosen from."""
+    may_be_given = is_open[stock.places]
+    size = np.count_nonzero(may_be_given)
+    if size <= _SMALL:
+        return stock.places[may_be_given], size
+    if policy == "audience":
+        priority = estimates.standings(stock) - stock.cutoff
+    else:
+        priority = estimates.scores(stock.places)
+    priority[~may_be_given] = np.nan
+    chosen = best(priority, _SPARE + _FOR_EACH_WANTED * slots)
+    return stock.places[chosen[may_be_given[chosen]]], size
 
 
 def _of_catalogue(

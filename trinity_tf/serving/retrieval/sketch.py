@@ -16,7 +16,7 @@ from scipy.linalg import qr
 from trinity_tf.exploration import Floats
 from trinity_tf.features.live import grown
 from trinity_tf.pool import distribution
-from trinity_tf.serving.state.roster import Places
+from trinity_tf.serving.state.roster import NO_PLACES, Places
 
 _RIDGE = 0.02
 _PROBE_CHOICES = 2000
@@ -36,16 +36,15 @@ class Sketch:
 
     def __init__(self, panel: int) -> None:
         self._values = np.zeros((0, panel), np.float32)
-        self.mean, self.spread = np.zeros(0, np.float32), np.zeros(0, np.float32)
+        self.mean = np.zeros(0, np.float32)
 
     def make_room(self, items: int) -> None:
         self._values = grown(self._values, items, np.nan)
         self.mean = grown(self.mean, items, np.nan)
-        self.spread = grown(self.spread, items, np.nan)
 
     def put(self, places: Places, values: Floats) -> None:
         self._values[places] = values
-        self.mean[places], self.spread[places] = distribution(values)
+        self.mean[places] = values.mean(axis=1)
 
     def regression(self, probes: Places) -> Regression:
         rows = self._values[probes].astype(float)
@@ -75,6 +74,27 @@ class Sketch:
             _, order = qr((rows - rows.mean(axis=0)).T, mode="r", pivoting=True)
             chosen += choices[order[: min(rows.shape[1], count // 2)]].tolist()
         return np.array(chosen[:count], np.intp)
+
+
+class OddsSketch(Sketch):
+    """The log-odds of satisfaction, with how far each item's reach above their mean."""
+
+    def __init__(self, panel: int) -> None:
+        super().__init__(panel)
+        self.spread = np.zeros(0, np.float32)
+
+    def make_room(self, items: int) -> None:
+        super().make_room(items)
+        self.spread = grown(self.spread, items, np.nan)
+
+    def put(self, places: Places, values: Floats) -> None:
+        super().put(places, values)
+        _, self.spread[places] = distribution(values)
+
+
+def warm_up() -> None:
+    """Loads the compiled kernel, so that no request waits for it."""
+    _weighted_sums(np.zeros((1, 1), np.float32), NO_PLACES, np.zeros(1, np.float32))
 
 
 def best(values: NDArray[np.floating], count: int) -> Places:

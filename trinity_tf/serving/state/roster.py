@@ -10,6 +10,7 @@ from trinity_tf.schema.columns import DEFAULT_CARD_TYPE
 from trinity_tf.serving.state.entities import HEAD, PROFILE_START, Entity
 
 Places = NDArray[np.intp]
+NO_PLACES: Places = np.zeros(0, np.intp)
 
 _COLUMNS = {
     "seen": np.int64,
