@@ -1,4 +1,14 @@
-PYTHON ?= python3
+# The newest Python that TFDV is built for: up to 3.13 from glibc 2.39 on, and 3.11 before that.
+HAS_TFDV := import platform, sys; \
+	glibc = tuple(map(int, platform.libc_ver()[1].split("."))); \
+	sys.exit(not (3, 11) <= sys.version_info < ((3, 14) if glibc >= (2, 39) else (3, 12)))
+ifndef PYTHON
+PYTHON := $(shell for one in python3.13 python3.12 python3.11 /usr/bin/python3.11 python3; do \
+	$$one -c '$(HAS_TFDV)' 2>/dev/null && echo $$one && break; done)
+endif
+ifeq ($(PYTHON),)
+$(error TFDV needs Python 3.11, or up to 3.13 on glibc 2.39 or newer. Install one, or set PYTHON)
+endif
 VENV ?= .venv
 
 # TFDV dictates one set of versions for Python 3.11 and another for later ones.

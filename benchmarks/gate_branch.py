@@ -101,5 +101,5 @@ def run_days(root: Path, days: Days, config: Config, train: bool = True) -> list
         rows.write_parquet(log / f"{day}.parquet")
     pipeline = lean_pipeline(log, root, config)
     if not train:
-        pipeline.components[-4:] = [Trust()]
+        pipeline.components[-5:] = [Trust()]
     return pipeline.run()

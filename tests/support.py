@@ -65,7 +65,7 @@ def untrained(base, config=None):
     """Reads, counts, validates and splits `base/log`, and accepts whatever gets that far."""
     pipeline = Pipeline(base / "log", base / "run", config, reports=False)
     pipeline.replace(StatisticsGen, StatisticsGen(detailed=False))
-    pipeline.components[-3:] = [Accept()]
+    pipeline.components[-4:] = [Accept()]
     return pipeline
 
 

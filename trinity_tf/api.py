@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trinity_tf.pipeline.daily import DailyPipeline, Listener, as_date
-from trinity_tf.reports.site import refresh_site
+from trinity_tf.reports.pages import run_folder_of
+from trinity_tf.reports.site import link_from_site, refresh_site
 from trinity_tf.schema.config import Config, load_config
 from trinity_tf.schema.spelling import spell
 
@@ -54,11 +55,15 @@ def replay(
     `test_from`.
     """
     # Imported here, so that a run with nothing to do doesn't wait for TensorFlow.
+    from trinity_tf.forgetting.command import forget_again
     from trinity_tf.pipeline.replay import replay_models
     from trinity_tf.reports.replay_page import write_replay_page
 
     first_days = {spell(name): as_date(day, "a launch's day") for name, day in launches.items()}
     settings, listener = load_config(config, data), listener or Listener()
     replayed = replay_models(data, test_from, Path(out), models, settings, listener, first_days)
-    write_replay_page(replayed, Path(out) / "index.html")
+    if root := run_folder_of(Path(out)):
+        forget_again(root, Path(out))
+    write_replay_page(replayed, Path(out))
+    link_from_site(Path(out))
     return replayed.metrics.to_pandas()

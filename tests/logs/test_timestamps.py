@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from trinity_tf import InputError
-from trinity_tf.logs.reader import read_with_faults
+from trinity_tf.logs.reader import read_parts
 from trinity_tf.logs.timestamps import as_instant
 from trinity_tf.schema.log_config import LogConfig
 
@@ -75,5 +75,5 @@ def test_int96_is_utc_and_other_unzoned_times_are_local(tmp_path, is_int96, hour
     table = pa.table({"timestamp": [dt.datetime(2025, 3, 1, 10), dt.datetime(2600, 1, 1)]})
     pq.write_table(table, path, use_deprecated_int96_timestamps=is_int96)
     path.write_bytes(path.read_bytes().replace(b"ARROW:schema", b"SPARK:schema"))
-    log = read_with_faults(path, LogConfig(timezone="America/New_York"))
+    (log,) = read_parts(path, LogConfig(timezone="America/New_York"), (), print)
     assert log["timestamp"].to_list() == [TEN.replace(hour=hour), None]

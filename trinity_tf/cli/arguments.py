@@ -6,10 +6,14 @@ from pathlib import Path
 from absl.flags import argparse_flags
 
 from trinity_tf import __version__
+from trinity_tf.diagnostics import LEVELS
 from trinity_tf.schema.variants import VARIANTS
 from trinity_tf.simulation.presets import PRESETS
 
-_EPILOG = "Exit status: 0 done, 2 bad usage or input, 3 when `run` withheld any labels."
+_EPILOG = (
+    "Exit status: 0 done; 2 bad usage or input; 3 when `run` withheld labels, or `status --check` "
+    "finds that a person is needed; 4 an outage or a busy run folder, so try again."
+)
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
@@ -35,6 +39,13 @@ def parse(argv: list[str]) -> argparse.Namespace:
             type=Path,
             metavar="FILE",
             help="TOML (default: trinity.toml beside the data)",
+        )
+        command.add_argument(
+            "-v",
+            "--verbosity",
+            dest="log_level",
+            choices=LEVELS,
+            help="how much to log to stderr (default: warning)",
         )
         return command
 
@@ -64,7 +75,20 @@ def parse(argv: list[str]) -> argparse.Namespace:
     )
 
     status = add("status", "show what is serving, and each day's decision", "root")
-    status.add_argument("--json", action="store_true", help="print JSON")
+    forms = status.add_mutually_exclusive_group()
+    forms.add_argument("--json", action="store_true", help="print JSON")
+    forms.add_argument("--prometheus", action="store_true", help="print Prometheus metrics")
+    status.add_argument(
+        "--check", action="store_true", help="exit 3 while something needs a person, and say what"
+    )
+
+    ab = add("ab", "read out the A/B test in the log's `variant` column", "root")
+    ab.add_argument("--from", dest="first", metavar="DATE", help="default: the latest test's start")
+    ab.add_argument("--to", dest="last", metavar="DATE", help="default: its end")
+
+    forget = add("forget", "erase users from the run folder, its state and its reports", "root")
+    forget.add_argument("--user", action="append", default=[], metavar="ID", help="may repeat")
+    forget.add_argument("--users", type=Path, metavar="FILE", help="a text file, an id to a line")
 
     rollback = add("rollback", "serve an earlier model again", "root")
     rollback.add_argument(
@@ -149,7 +173,8 @@ def parse(argv: list[str]) -> argparse.Namespace:
     )
 
     served = "the one that was last served"
-    for command, default in ((serve, "in the run folder"), (audience, served), (export, served)):
+    defaults = {serve: "in the run folder", audience: served, export: served, forget: served}
+    for command, default in defaults.items():
         command.add_argument(
             "--state",
             metavar="URL",

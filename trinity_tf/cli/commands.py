@@ -1,18 +1,16 @@
 """One function for each command. Each imports what it needs, so the light ones start at once."""
 
 import json
+import sys
 from argparse import Namespace
-from typing import TYPE_CHECKING
 
 from trinity_tf.cli.text import day_line, say
 from trinity_tf.runs.folder import RunFolder
-from trinity_tf.runs.status import staleness
+from trinity_tf.runs.last_run import last_run
+from trinity_tf.runs.status import Concern, concerns
 from trinity_tf.schema.config import load_config
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-WITHHELD = 3
+NEEDS_A_PERSON = 3
 
 
 def demo(arguments: Namespace) -> None:
@@ -45,7 +43,7 @@ def features(arguments: Namespace) -> None:
     settings = load_config(arguments.config, arguments.data)
     config = settings.log
     log = read_log(arguments.data, config, note=say)
-    used = {*columns.STANDARD, *columns.reactions(config), *columns.attributes(log.columns, config)}
+    used = columns.in_use(log.columns, config)
     if ignored := [name for name in log.columns if name not in used]:
         say(f"Ignored columns, copied as they are: {', '.join(ignored)}.")
     write_result(tensor_blocks(log, settings.features.windows), arguments.out)
@@ -64,21 +62,46 @@ def run(arguments: Namespace) -> int:
     if not records:
         say("Nothing to do: there is no complete day that has not been processed.")
     _summarise(pipeline.folder)
-    return WITHHELD if any(record.kept_out for record in records) else 0
+    return NEEDS_A_PERSON if any(record.kept_out for record in records) else 0
 
 
-def status(arguments: Namespace) -> None:
+def status(arguments: Namespace) -> int:
     from trinity_tf.runs.status import status
 
+    folder = RunFolder.open(arguments.root, only_records=True)
+    needs_a_person = bool(_concerns(folder))
     if arguments.json:
         print(json.dumps(status(arguments.root), indent=2))
-        return
-    folder = RunFolder.open(arguments.root, only_records=True)
-    for record in folder.days():
-        say(day_line(record))
-        for note in record.notes:
-            say(f"    {note}")
-    _summarise(folder)
+    elif arguments.prometheus:
+        from prometheus_client import generate_latest
+
+        from trinity_tf.runs.status_metrics import StatusMetrics
+
+        sys.stdout.buffer.write(generate_latest(StatusMetrics(folder)))
+    else:
+        for record in [] if arguments.check else folder.days():
+            say(day_line(record))
+            for note in record.notes:
+                say(f"    {note}")
+        _summarise(folder)
+        if arguments.check and not needs_a_person:
+            say("Nothing needs a person.")
+    return NEEDS_A_PERSON if arguments.check and needs_a_person else 0
+
+
+def ab(arguments: Namespace) -> None:
+    from trinity_tf.cli.tables import say_read_out
+    from trinity_tf.pipeline.ab_test import read_test
+
+    say_read_out(read_test(arguments.root, arguments.first, arguments.last, arguments.config))
+
+
+def forget(arguments: Namespace) -> None:
+    from trinity_tf.forgetting.command import forget
+
+    listed = arguments.users.read_text("utf-8-sig").splitlines() if arguments.users else []
+    for line in forget(arguments.root, arguments.user + listed, arguments.state).lines():
+        say(line)
 
 
 def rollback(arguments: Namespace) -> None:
@@ -116,33 +139,13 @@ def predict(arguments: Namespace) -> None:
 def replay(arguments: Namespace) -> None:
     from trinity_tf.api import replay
     from trinity_tf.cli.progress import console_listener
-    from trinity_tf.evaluation.slices import CLICK_METRICS, DURATION_METRICS, REQUEST_METRICS
-    from trinity_tf.logs.writer import scan_file
+    from trinity_tf.cli.tables import say_replay
 
     with console_listener() as listener:
         where = arguments.data, arguments.test_from, arguments.out
-        table = replay(
-            *where,
-            arguments.model or (),
-            arguments.config,
-            listener,
-            launches=dict(arguments.launch),
-        )
-    table = table[table["clicks"] >= 10].dropna(subset="pooled")
-    metric = table["metric"]
-    is_outcome = ~metric.isin([*CLICK_METRICS, *REQUEST_METRICS, *DURATION_METRICS])
-    for shown in (metric.isin(CLICK_METRICS), metric.isin(REQUEST_METRICS), is_outcome):
-        if shown.any():
-            pooled = table[shown].pivot_table("pooled", ["slice", "model"], "metric", sort=False)
-            _say_table(pooled.reset_index())
-            say("")
-    if arguments.launch:
-        launches = scan_file(arguments.out / "launches.parquet").collect().to_pandas()
-        _say_table(launches[launches["hour"].isna()].drop(columns="hour"))
-    spared = scan_file(arguments.out / "exploration.parquet").collect().to_pandas()
-    if len(spared):
-        say("Impressions of new items, by each policy and by a threshold that drops as many:")
-        _say_table(spared[spared["slice"] == "all"].drop(columns="slice"))
+        models, launches = arguments.model or (), dict(arguments.launch)
+        replay(*where, models, arguments.config, listener, launches=launches)
+    say_replay(arguments.out, has_launches=bool(launches))
     say(f"Definitions, intervals, daily means and durations: {arguments.out / 'index.html'}")
 
 
@@ -186,9 +189,8 @@ def experiment(arguments: Namespace) -> None:
     say(f"Tables: {arguments.out / 'index.html'}")
 
 
-def _say_table(table: "pd.DataFrame") -> None:
-    for line in table.to_string(index=False, float_format="%.4f", na_rep="–").splitlines():
-        say(line)
+def _concerns(folder: RunFolder) -> list[Concern]:
+    return concerns(folder.days(), folder.releases(), last_run(folder))
 
 
 def _changed(arguments: Namespace, message: str) -> None:
@@ -208,7 +210,7 @@ def _summarise(folder: RunFolder) -> None:
         say(f"Serving version {serving.version}, trained through {serving.day}{restored}.")
     else:
         say("No model has been promoted yet.")
-    if warning := staleness(folder.days(), releases):
-        say(f"Warning: {warning}")
+    for concern in _concerns(folder):
+        say(f"Warning: {concern}")
     if (folder.reports / "index.html").exists():
         say(f"Reports: {folder.reports / 'index.html'}")

@@ -1,19 +1,20 @@
 """The entry point: arguments in, an exit status out."""
 
 import argparse
-import errno
 import io
 import os
 import sys
 from contextlib import suppress
 
-from absl import app, logging
+from absl import app, flags, logging
 
 from trinity_tf.cli.arguments import parse
 from trinity_tf.cli.text import printable
-from trinity_tf.errors import InputError
+from trinity_tf.diagnostics import LEVELS, logger, set_verbosity
+from trinity_tf.errors import InputError, is_outage
 
 BAD_INPUT = 2
+OUTAGE = 4
 INTERRUPTED = 130
 
 
@@ -31,20 +32,26 @@ def main() -> None:
         os._exit(stop.code if isinstance(stop.code, int) else 0)
 
 
+def _absl_level() -> str:
+    """absl takes a `--verbosity` of its own, before the command."""
+    flag = flags.FLAGS["verbosity"]
+    return LEVELS[min(max(flag.value - logging.ERROR, 0), 3)] if flag.present else "warning"
+
+
 def execute(arguments: argparse.Namespace) -> int:
     from trinity_tf.cli import commands
 
-    logging.set_verbosity(logging.ERROR)
+    set_verbosity(arguments.log_level or _absl_level())
     try:
         return getattr(commands, arguments.handler)(arguments) or 0
     except BrokenPipeError:
         return 0
     except Exception as error:
-        # Each library reports a full disk with an exception of its own.
-        if not (isinstance(error, InputError | OSError) or os.strerror(errno.ENOSPC) in str(error)):
+        if not (isinstance(error, InputError | OSError) or is_outage(error)):
             raise
+        logger.debug("The command failed", exc_info=True)
         print(f"trinity: error: {printable(str(error))}", file=sys.stderr)
-        return BAD_INPUT
+        return OUTAGE if is_outage(error) else BAD_INPUT
     except KeyboardInterrupt:
         print("trinity: interrupted.", file=sys.stderr)
         return INTERRUPTED

@@ -22,6 +22,7 @@ from trinity_tf.schema.features import Features
 
 Share = Literal["train", "holdout"]
 SHARES: tuple[Share, ...] = ("train", "holdout")
+Curves = dict[str, list[tuple[float, float, int]]]  # By label: predicted, observed and rows.
 
 ALL_ROWS = "All Examples"  # TFDV's own names for the whole and for a slice.
 SLICE_PREFIX = "scenario_"
@@ -44,6 +45,7 @@ class Events(Artifact):
     sources: list[str]
     amended: list[dt.date] = []  # Earlier days whose outcomes came with this one.
     corrected: list[ScenarioDay] = []  # As `repaired`, where only some scenarios were withheld.
+    arms: list[str] = []  # The values of `variant`, up to one more than a test may have.
     has_own_clicks: bool = True  # The log had a `click` column, and not just a table of outcomes.
 
     @property
@@ -136,8 +138,29 @@ class Monitoring(Artifact):
     duplicate_share: float
     late: dict[dt.date, LateDay] = {}
     guest_shares: dict[str, float] = {}  # By scenario.
-    calibration: dict[str, list[tuple[float, float, int]]] = {}
+    calibration: Curves = {}  # Of all the scenarios, pooled.
+    calibration_by_scenario: dict[str, Curves] = {}
     reactions: dict[str, dict[str, SliceSummary]] = {}  # By name, then scenario.
+
+
+class Difference(Frozen):
+    """One metric on one slice, for a model and for its reference on the same rows."""
+
+    slice: str
+    rows: int
+    clicks: int
+    metric: str
+    value: float
+    reference: float
+    difference: float
+    margin: float
+
+
+class Comparison(Artifact):
+    """The model that was serving against `log.baseline`."""
+
+    version: int | None = None
+    differences: list[Difference] = []
 
 
 class Statistics(Artifact):
@@ -224,6 +247,20 @@ class Model(Artifact):
     batch_size: int
     steps: list[int]
     losses: list[float | None]
+    devices: str | None = None
+
+
+class Importance(Frozen):
+    """The AUC that a model loses on one scenario when a group of its inputs is shuffled."""
+
+    scenario: str
+    group: str
+    loss: float
+    margin: float
+
+
+class Explanation(Artifact):
+    importances: list[Importance] = []
 
 
 class Evaluation(Artifact):

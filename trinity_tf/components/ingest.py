@@ -18,16 +18,17 @@ from trinity_tf.components.support.corrections import late_rows
 from trinity_tf.components.support.history import had_own_clicks
 from trinity_tf.components.support.new_scenarios import announce
 from trinity_tf.errors import InputError
+from trinity_tf.evaluation.ab_test import MAX_ARMS
 from trinity_tf.features.layout import Layout, layout_of, with_card_type
 from trinity_tf.logs.outcome_tables import has_clicks
 from trinity_tf.logs.reader import FAULT, concat
 from trinity_tf.logs.repeats import without_repeats
 from trinity_tf.logs.writer import scan_file
-from trinity_tf.runs.events import readable, unmatched
+from trinity_tf.runs.events import last_instant, readable, unmatched
 from trinity_tf.runs.inbox import DAY, EVENT_SCHEMA, Piece
 from trinity_tf.runs.withheld import in_order
+from trinity_tf.schema.columns import VARIANT
 from trinity_tf.schema.features import HISTORY, Features, window_seconds
-from trinity_tf.schema.tasks import time_column
 
 _MONTH = dt.timedelta(seconds=window_seconds(HISTORY), days=2)
 
@@ -78,10 +79,6 @@ class Ingest(Component):
         layout = layout_of(readable(rows), features)
         known = {name for batch in batches.values() for name in batch.scenarios}
         notes += announce(dict(readable(rows)["scenario"].value_counts().iter_rows()), known)
-        seconds = pl.col("duration_s").fill_null(0).ceil().cast(pl.Int64)
-        end = pl.max_horizontal("timestamp", "click_timestamp").to_physical() + seconds * 10**9
-        times = [name for name in map(time_column, log.outcomes) if name in rows.columns]
-        end = pl.max_horizontal(end, *(pl.col(name).to_physical() for name in times))
         sources = [piece.source for piece in context.pieces if piece.day == context.day]
         return Events(
             rows=own.height,
@@ -92,14 +89,22 @@ class Ingest(Component):
             days=sorted(rows[DAY].unique()),
             repaired=[one.day for one in replaced if one.scenario is None],
             corrected=[one for one in replaced if one.scenario is not None],
-            last_instant_ns=rows.select(end.max()).item(),
+            last_instant_ns=last_instant(rows, log.outcomes),
             scenarios=list(layout.scenarios),
             card_types=list(layout.card_types),
             sources=sorted({str(piece.source.path) for piece in context.pieces}),
             amended=amendments.days,
+            arms=_arms(own),
             has_own_clicks=has_own_clicks,
             notes=notes,
         )
+
+
+def _arms(rows: pl.DataFrame) -> list[str]:
+    if VARIANT not in rows.columns:
+        return []
+    arms = rows[VARIANT].filter(rows[FAULT].is_null()).drop_nulls()
+    return arms.unique().sort().head(MAX_ARMS + 1).to_list()
 
 
 def _current_rows(pieces: list[Piece]) -> pl.DataFrame:

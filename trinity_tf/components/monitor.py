@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from trinity_tf.components.artifacts import Events, Examples, LateDay, Monitoring
+from trinity_tf.components.artifacts import Curves, Events, Examples, LateDay, Monitoring
 from trinity_tf.components.base import Component, Context
 from trinity_tf.components.support.history import as_it_stands
 from trinity_tf.components.support.outcome_labels import satisfied_label, with_reactions
@@ -46,6 +46,11 @@ class Monitor(Component):
             guest_shares={name: summary.guest_share or 0 for name, summary in scenarios.items()},
             late=_late_days(context, events, arrived.filter(pl.col(DAY) < context.day), ranker),
             calibration=_curves(rows, ranker.spec) if ranker and rows.height else {},
+            calibration_by_scenario={
+                name: _curves(rows.filter(scenario=name), ranker.spec)
+                for name, summary in scenarios.items()
+                if ranker and summary.copc is not None
+            },
             reactions=summarise_reactions(rows, reactions),
         )
 
@@ -103,7 +108,7 @@ def _late_shares(late: pl.DataFrame, stored: list[pl.LazyFrame]) -> pl.DataFrame
     ).collect()
 
 
-def _curves(rows: pl.DataFrame, spec: Spec) -> dict[str, list[tuple[float, float, int]]]:
+def _curves(rows: pl.DataFrame, spec: Spec) -> Curves:
     targets = {"click": (pl.col("click"), pl.col("p_click"))}
     if (satisfied := satisfied_label(spec)) is not None:
         targets["satisfaction"] = satisfied, pl.col("p_satisfied")

@@ -1,8 +1,6 @@
 """Computes TFDV statistics for the day, overall and by scenario."""
 
 import datetime as dt
-from collections.abc import Iterator
-from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,24 +10,24 @@ import polars as pl
 from trinity_tf.components.artifacts import ALL_ROWS, SLICE_PREFIX, Events, Examples, Statistics
 from trinity_tf.components.base import Component, Context
 from trinity_tf.engines.identities import anonymise
+from trinity_tf.engines.summaries import add_aligned_histograms, summary
 from trinity_tf.engines.tfdv import statistics_in_memory, statistics_pb2
 from trinity_tf.engines.tfdv_beam import statistics_on_beam
 from trinity_tf.runs.inbox import DAY
 from trinity_tf.schema.features import is_cell
 
 _MAX_ROWS = 100_000
-_MAX_COUNT_ROWS = 20_000
-_MAX_SLICES = 8
+_MAX_COUNT_ROWS, _MAX_SLICE_COUNT_ROWS = 20_000, 5_000
+_MAX_SLICES = 20
 _MIN_SLICE_ROWS = 100
-_BUCKETS, _COUNT_BUCKETS = 10, 4  # TFDV's time goes by columns × buckets, and the counts are many.
-_COUNTS = "counts"
+_BUCKETS = 10
 
 
 @dataclass
 class StatisticsGen(Component):
-    """The log's columns get statistics overall and for the largest scenarios; the counts overall.
+    """The log's columns and the counts get statistics, overall and for the largest scenarios.
 
-    On Beam they cover every row; on this machine a large day is sampled evenly. With
+    On Beam, TFDV's cover every row; on this machine a large day is sampled evenly. With
     `detailed=False` only what validation needs is computed.
     """
 
@@ -38,33 +36,24 @@ class StatisticsGen(Component):
     detailed: bool = True
 
     def run(self, context: Context, out: Path, events: Events, examples: Examples) -> Statistics:
-        log = _log_columns(
-            events, examples, context.day if events.late_rows and events.rows else None
-        )
-        counts = examples.scan().select(n for n in examples.scan().collect_schema() if is_cell(n))
-        options = context.config.scale.beam
+        own_day = context.day if events.late_rows and events.rows else None
+        log, options = _log_columns(events, examples, own_day), context.config.scale.beam
+        sample = _sample(log, events.rows or events.late_rows, _MAX_ROWS)
+        scenarios = _largest_scenarios(sample) if self.detailed else []
+        samples = _slices(sample, scenarios)
         if options is None:
-            log = _sample(log, events.rows or events.late_rows, _MAX_ROWS)
-        tables = {ALL_ROWS: (log, _BUCKETS)}
-        if self.detailed:
-            for name in _largest_scenarios(log):
-                part = log.filter(pl.col("scenario") == name).drop("scenario")
-                tables[SLICE_PREFIX + name] = part, _BUCKETS
-            if options is None:
-                counts = _sample(counts, sum(examples.rows.values()), _MAX_COUNT_ROWS)
-            largest = counts.max().collect(engine="streaming")
-            zero = [column.name for column in largest if not column[0]]
-            tables[_COUNTS] = counts.drop(zero[1:]), _COUNT_BUCKETS
-
-        if options is None:
-            found = [statistics_in_memory(rows.collect(), n) for rows, n in tables.values()]
+            found = [statistics_in_memory(rows.collect(), _BUCKETS) for rows in samples.values()]
         else:
-            found = statistics_on_beam(options, list(tables.values()), out)
-        datasets = dict(zip(tables, found, strict=True))
-        if self.detailed:
-            datasets[ALL_ROWS].features.extend(_with_copies(datasets.pop(_COUNTS).features, zero))
+            tables = _slices(log, scenarios).values()
+            found = statistics_on_beam(options, [(rows, _BUCKETS) for rows in tables], out)
+        datasets = dict(zip(samples, found, strict=True))
         for name, dataset in datasets.items():
             dataset.name = name
+            if self.detailed:
+                add_aligned_histograms(dataset, samples[name].collect())
+        if self.detailed:
+            for name, counts in _count_samples(examples, scenarios).items():
+                datasets[name].features.extend(summary(column) for column in counts)
         result = statistics_pb2.DatasetFeatureStatisticsList(datasets=datasets.values())
         anonymise(result)
         (out / "statistics.pb").write_bytes(result.SerializeToString())
@@ -104,17 +93,30 @@ def _sample(rows: pl.LazyFrame, size: int, limit: int) -> pl.LazyFrame:
     return rows.gather_every(size // limit + 1).collect(engine="streaming").lazy()
 
 
-def _largest_scenarios(log: pl.LazyFrame) -> pl.Series:
+def _largest_scenarios(log: pl.LazyFrame) -> list[str]:
     sizes = log.group_by("scenario").len().drop_nulls().filter(pl.col("len") >= _MIN_SLICE_ROWS)
     sizes = sizes.sort(["len", "scenario"], descending=[True, False]).head(_MAX_SLICES)
-    return sizes.collect(engine="streaming")["scenario"]
+    return sizes.collect()["scenario"].to_list()
 
 
-def _with_copies(features: Any, zero: list[str]) -> Iterator[Any]:
-    """The counts that are zero throughout share the result of the first of them."""
-    for feature in features:
-        yield feature
-        for name in zero[1:] if feature.path.step[0] in zero[:1] else ():
-            copy = deepcopy(feature)
-            copy.path.step[0] = name
-            yield copy
+def _slices(log: pl.LazyFrame, scenarios: list[str]) -> dict[str, pl.LazyFrame]:
+    parts = {SLICE_PREFIX + name: log.filter(scenario=name).drop("scenario") for name in scenarios}
+    return {ALL_ROWS: log} | parts
+
+
+def _count_samples(examples: Examples, scenarios: list[str]) -> dict[str, pl.DataFrame]:
+    """Even samples of the counts, of all rows and of each scenario's, from one pass."""
+    rows = examples.scan()
+    cells = [name for name in rows.collect_schema() if is_cell(name)]
+    sizes = dict(rows.group_by("scenario").len().collect(engine="streaming").iter_rows())
+    if not sizes:
+        return {}
+    step = sum(sizes.values()) // _MAX_COUNT_ROWS + 1
+    steps = {name: size // _MAX_SLICE_COUNT_ROWS + 1 for name, size in sizes.items()}
+    in_whole = pl.col("row") % step == 0
+    in_slice = pl.col("row").hash() % pl.col("scenario").replace_strict(steps) == 0
+    rows = rows.select("scenario", *cells).with_row_index("row")
+    chosen = rows.filter(in_whole | in_slice).collect(engine="streaming")
+    samples = {ALL_ROWS: chosen.filter(in_whole)}
+    samples |= {SLICE_PREFIX + name: chosen.filter(in_slice, scenario=name) for name in scenarios}
+    return {name: sample.select(cells) for name, sample in samples.items() if sample.height}

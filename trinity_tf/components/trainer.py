@@ -13,7 +13,7 @@ from trinity_tf.backend import keras, tf
 from trinity_tf.components.artifacts import Examples, Model, Part, Split
 from trinity_tf.components.base import Component, Context, Verdict
 from trinity_tf.components.support.scoring import scan, scan_sample
-from trinity_tf.engines.distribute import descend_together
+from trinity_tf.engines.distribute import descend_together, describe_devices
 from trinity_tf.logs.writer import scan_file
 from trinity_tf.models.descent import Curve
 from trinity_tf.models.feed import Feed
@@ -64,6 +64,7 @@ class Trainer(Component):
             batch_size=curve.batch_size,
             steps=curve.steps,
             losses=[loss if math.isfinite(loss) else None for loss in curve.losses],
+            devices=describe_devices(config.scale.distribute),
             verdict=None if math.isfinite(curve.losses[-1]) else diverged,
             notes=notes,
         )

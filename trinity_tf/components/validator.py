@@ -31,7 +31,7 @@ from trinity_tf.evaluation.findings import Finding
 from trinity_tf.evaluation.labels import Summary
 from trinity_tf.logs.reader import FAULT
 from trinity_tf.runs.inbox import DAY
-from trinity_tf.runs.records import WARNING, ScenarioDay
+from trinity_tf.runs.records import WARNING, WITHHELD_NOTE, ScenarioDay
 from trinity_tf.runs.withheld import covers, in_order
 from trinity_tf.schema.columns import attributes, is_attribute
 
@@ -147,7 +147,7 @@ def _notes(
         elif about in kept_out and about not in said:
             said.add(about)
             what = f"{about}, with its late rows" if finding.late_day else about.scenario
-            yield f"{WARNING}Withheld {what}. {finding.message}"
+            yield f"{WITHHELD_NOTE}{what}. {finding.message}"
 
 
 def _miscalibrated(

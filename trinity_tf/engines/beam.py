@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr
 
 from trinity_tf.backend import silenced
-from trinity_tf.errors import InputError
+from trinity_tf.errors import InputError, UnavailableError
 from trinity_tf.schema import beam_options
 
 with silenced():
@@ -35,9 +35,10 @@ def run_each(options: Sequence[str], work: Callable[[int], None], count: int) ->
     except Exception as error:  # Each runner has exceptions of its own.
         cause = "".join(beam_options.redact(str(error), options).strip().splitlines()[-1:])
         # Not chained, as a traceback would show the original message.
-        raise InputError(f"scale.beam: {type(error).__name__}: {cause}") from None
+        kind = InputError if isinstance(error, ValueError | ImportError) else UnavailableError
+        raise kind(f"scale.beam: {type(error).__name__}: {cause}") from None
     if state != "DONE":
-        raise InputError(f"scale.beam: the job ended as {state}")
+        raise UnavailableError(f"scale.beam: the job ended as {state}")
 
 
 def _pipeline(options: Sequence[str]) -> beam.Pipeline:

@@ -4,6 +4,7 @@ Every machine runs the same command with its own `TF_CONFIG`. The chief runs the
 leaves each day's job in the run folder; the others only take their share of its steps.
 """
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,7 +17,7 @@ from pydantic import BaseModel
 
 from trinity_tf import atomic
 from trinity_tf.backend import silenced, tf
-from trinity_tf.errors import InputError
+from trinity_tf.errors import InputError, UnavailableError
 from trinity_tf.models.calibration import Offsets
 from trinity_tf.models.descent import Curve, descend
 from trinity_tf.models.feed import Feed
@@ -43,11 +44,26 @@ def _strategy() -> tf.distribute.Strategy:
         with silenced():
             return tf.distribute.MultiWorkerMirroredStrategy()
     except (RuntimeError, ValueError, tf.errors.OpError) as error:
-        raise InputError(f"cannot join the cluster in TF_CONFIG: {error}") from error
+        is_absent = isinstance(error, tf.errors.UnavailableError | tf.errors.DeadlineExceededError)
+        kind = UnavailableError if is_absent else InputError
+        raise kind(f"cannot join the cluster in TF_CONFIG: {error}") from error
 
 
 def is_chief() -> bool:
     return _strategy().extended.should_checkpoint
+
+
+def describe_devices(is_distributed: bool) -> str:
+    """What training runs on, in words."""
+    gpus = tf.config.get_visible_devices("GPU")
+    cores = f"the CPU, with {len(os.sched_getaffinity(0))} cores"
+    if is_distributed:
+        replicas = _strategy().num_replicas_in_sync
+        return f"{replicas} replicas in TF_CONFIG; here {f'{len(gpus)} GPUs' if gpus else cores}"
+    if not gpus:
+        return f"{cores}; TensorFlow sees no GPU"
+    name = tf.config.experimental.get_device_details(gpus[0]).get("device_name", "unnamed")
+    return f"GPU 0 of {len(gpus)} ({name})"
 
 
 @contextmanager
@@ -131,4 +147,6 @@ def _outages_explained() -> Iterator[None]:
     try:
         yield
     except _LOST as error:
-        raise InputError("a machine in TF_CONFIG has stopped; start them all again") from error
+        raise UnavailableError(
+            "a machine in TF_CONFIG has stopped; start them all again"
+        ) from error

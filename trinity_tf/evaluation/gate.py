@@ -69,6 +69,16 @@ class Check:
     def title(self) -> str:
         return self.metric if self.reaction is None else f"{self.metric} of {self.reaction}"
 
+    @property
+    def worse_by(self) -> float | None:
+        """What the tolerance bounds. It is negative where the candidate is the better."""
+        if self.candidate is None or self.reference is None:
+            return None
+        if self.metric == "COPC":
+            return abs(1 - self.candidate) - abs(1 - self.reference)
+        rise = self.candidate - self.reference
+        return rise if self.metric == "log loss" else -rise
+
     def __str__(self) -> str:
         where = "overall" if self.scenario is None else f"on {self.scenario}"
         digits = 2 if self.metric == "COPC" else 4

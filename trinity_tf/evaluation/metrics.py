@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Slices = Mapping[str, NDArray[np.bool_]]
 
+Z_95 = 1.96
+
 _TINY = 1e-7
 
 
@@ -60,9 +62,13 @@ class Estimate:
         return float(np.sqrt(self.influence @ self.influence))
 
     @property
+    def margin(self) -> float:
+        """Half of the 95% interval."""
+        return Z_95 * self.error
+
+    @property
     def interval(self) -> tuple[float, float]:
-        """The 95% interval."""
-        return self.value - 1.96 * self.error, self.value + 1.96 * self.error
+        return self.value - self.margin, self.value + self.margin
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         return Estimate(self.value - other.value, self.influence - other.influence)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from trinity_tf.evaluation import metrics
 from trinity_tf.evaluation.metrics import Estimate, Scored
+from trinity_tf.schema.features import HISTORY, TENSOR
 
 COLD_USER_VIEWS = 5  # Cold means fewer views than this in the 30 days before the row.
 COLD_ITEM_VIEWS = 20
@@ -47,20 +48,26 @@ def as_shown(output: str) -> str:
     return f"{output} as shown"
 
 
+def user_views(columns: Sequence[str]) -> pl.Expr:
+    """Of examples with these columns: the user's views in all scenarios, over the history."""
+    start, end = TENSOR.cell(HISTORY, (None, "\0"), "view").split("\0")
+    return pl.sum_horizontal(n for n in columns if n.startswith(start) and n.endswith(end))
+
+
 def measure(rows: pl.DataFrame, reactions: Sequence[str] = ()) -> pl.DataFrame:
     """A `SliceMetric` to a row.
 
-    `rows` has `day`, `request`, `user_id`, `scenario`, `click`, `p_click`, `p_frozen`, `user_views`
-    and `item_views`. It may have `satisfied` and `p_satisfied`; the duration heads' `duration_s`,
-    `duration_class`, `predicted_class` and `seconds_if_clicked`; and for each of `reactions`, its
-    `label_column` and its output. Each output that has a label also comes `as_shown`.
+    `rows` has `day`, `request`, `user_id`, `scenario`, `click`, `p_click`, `user_views` and
+    `item_views`. It may have `p_frozen`; `satisfied` and `p_satisfied`; the duration heads'
+    `duration_s`, `duration_class`, `predicted_class` and `seconds_if_clicked`; and for each of
+    `reactions`, its `label_column` and its output. An output with a label also comes `as_shown`.
 
     Order is judged with the position held equal, as in ranking. Calibration is judged as shown.
     """
-    tasks = _metrics(rows, reactions)
+    tasks = metrics_of(rows, reactions)
     days = [(rows["day"] == day).to_numpy() for day in rows["day"].unique().sort()]
     figures = []
-    for name, chosen in _slices(rows):
+    for name, chosen in slices_of(rows):
         size = int(chosen.sum()), int(rows["click"].filter(chosen).sum())
         for label, metric in tasks.items():
             pooled = metric(chosen)
@@ -70,7 +77,7 @@ def measure(rows: pl.DataFrame, reactions: Sequence[str] = ()) -> pl.DataFrame:
     return pl.DataFrame(figures).fill_nan(None)
 
 
-def _slices(rows: pl.DataFrame) -> Iterator[tuple[str, Rows]]:
+def slices_of(rows: pl.DataFrame) -> Iterator[tuple[str, Rows]]:
     yield "all", np.ones(rows.height, bool)
     for name, chosen in metrics.slices(rows["scenario"]).items():
         yield f"scenario {name}", chosen
@@ -78,7 +85,7 @@ def _slices(rows: pl.DataFrame) -> Iterator[tuple[str, Rows]]:
     yield "cold items", (rows["item_views"] < COLD_ITEM_VIEWS).to_numpy()
 
 
-def _metrics(rows: pl.DataFrame, reactions: Sequence[str]) -> dict[str, Metric]:
+def metrics_of(rows: pl.DataFrame, reactions: Sequence[str]) -> dict[str, Metric]:
     clicks = Scored.of(rows["click"], rows["p_click"], rows["user_id"])
 
     def pair(label: str, prediction: str) -> Scored:
@@ -87,11 +94,12 @@ def _metrics(rows: pl.DataFrame, reactions: Sequence[str]) -> dict[str, Metric]:
 
     shown = pair("click", as_shown("p_click"))
     requests = rows["request"].rank("dense").to_numpy()
-    day_numbers = rows["day"].rank("dense").to_numpy().astype(np.int64)
-    _, user_days = np.unique(day_numbers * clicks.users + clicks.user, return_inverse=True)
-    found = {
-        "AUC": _over(metrics.auc, clicks),
-        "per-user AUC": _within(metrics.user_auc, pair("click", "p_frozen"), user_days),
+    found = {"AUC": _over(metrics.auc, clicks)}
+    if "p_frozen" in rows.columns:
+        day_numbers = rows["day"].rank("dense").to_numpy().astype(np.int64)
+        _, user_days = np.unique(day_numbers * clicks.users + clicks.user, return_inverse=True)
+        found["per-user AUC"] = _within(metrics.user_auc, pair("click", "p_frozen"), user_days)
+    found |= {
         "log loss": _over(metrics.log_loss, shown),
         "COPC": _over(metrics.copc, shown),
         "calibration error": _over(metrics.calibration_error, shown),

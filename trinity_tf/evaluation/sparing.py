@@ -18,16 +18,16 @@ SCHEMA = pl.Schema(
 )
 
 
-def measure_sparing(days: list[pl.DataFrame]) -> pl.DataFrame:
-    """A day has an impression in each row, and for each policy a column of whether it drops it.
+def measure_sparing(tables: list[pl.DataFrame]) -> pl.DataFrame:
+    """A table has an impression in each row, and for each policy a column of whether it drops it.
 
     Each policy is set beside the fixed threshold that drops as many rows of each scenario.
     """
     parts = [SCHEMA.to_frame()]
-    if not days:
+    if not tables:
         return parts[0]
-    judged = pl.concat(days)
-    slices = {"all": judged} if judged.height else {}
+    judged = pl.concat(tables)
+    slices = {"all": judged}
     for (scenario,), rows in sorted(judged.partition_by("scenario", as_dict=True).items()):
         slices[f"scenario {scenario}"] = rows
     for name, rows in slices.items():

@@ -5,6 +5,7 @@ shard reads only its own range of the history. The user shards go last; each pic
 other counts, adds its own, and writes finished examples.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,14 +25,20 @@ SHARE = "__share"  # Which example file a row goes to, or null if it is only cou
 
 _ROW = "__position"
 _USER = "user_id"
-_HASH, _USER_HASH = "__hash", "__user_hash"  # Of the column that a file is sorted by, and the user.
+_HASH, USER_HASH = "__hash", "__user_hash"  # Of the column that a file is sorted by, and the user.
 _COUNTED = ("timestamp", "scenario", "card_type", "click", "duration_s", "click_timestamp")
 _GROUP_ROWS = 16_384
+_NUMBERS_LIKE_A_ROW = 200  # Of a vector, which then takes as much memory as the rest of its event.
 
 
 def stable_hash(text: pl.Series) -> pl.Series:
     """Unlike Polars' own, this one is the same in every version and process."""
     return pl.Series(pd.util.hash_array(text.to_numpy(), categorize=False))
+
+
+def shards_for(events: int, features: Features, shard_rows: int) -> int:
+    row_size = 1 + sum(taste.size for taste in features.tastes) / _NUMBERS_LIKE_A_ROW
+    return math.ceil(events * row_size / shard_rows)
 
 
 def keyed_file(folder: Path, key: str) -> Path:
@@ -45,10 +52,10 @@ def write_keyed(events: pl.DataFrame, folder: Path, features: Features) -> None:
     def hashes(key: str) -> pl.Series:
         return stable_hash(events[key].fill_null(instant) if key in events.columns else instant)
 
-    events = events.with_columns(hashes(_USER).alias(_USER_HASH)).with_row_index(_ROW)
+    events = events.with_columns(hashes(_USER).alias(USER_HASH)).with_row_index(_ROW)
     for key in features.owners:
         if key == _USER:
-            table = events.with_columns(pl.col(_USER_HASH).alias(_HASH))
+            table = events.with_columns(pl.col(USER_HASH).alias(_HASH))
         else:
             needed = (*_COUNTED, *features.measured_columns, "event_id", key)
             kept = [name for name in events.columns if name in needed or name.startswith("__")]
@@ -77,28 +84,36 @@ class ShardedDay:
             rows = rows.sort(pl.col(SHARE).is_null(), "timestamp")
             own = self._counts(key)
             blocks = self._counter(rows, key, shard).features(0, rows[SHARE].count(), own)
-            counts = pl.concat(b.select(_ROW, _USER_HASH, *self.layout.cells(own)) for b in blocks)
-            counts = counts.sort(_USER_HASH)
+            counts = pl.concat(b.select(_ROW, USER_HASH, *self.layout.cells(own)) for b in blocks)
+            counts = counts.sort(USER_HASH)
             groups = counts.iter_slices(max(counts.height // self.shards, 1024))
             self._write(list(groups) or [counts], shard_file(self.scratch, key, shard))
 
-    def count_users(self, shard: int) -> None:
+    def users(self, shard: int) -> EventCounter:
+        """Its events start with each share's rows, which lack only the `user_counts`."""
         rows = self._read([scan_file(keyed_file(self.out, _USER))], _HASH, shard)
         for key in self._other_owners:
             files = [shard_file(self.scratch, key, number) for number in range(self.shards)]
-            counts = self._read([scan_file(files)], _USER_HASH, shard).drop(_USER_HASH)
+            counts = self._read([scan_file(files)], USER_HASH, shard).drop(USER_HASH)
             rows = rows.join(counts, _ROW, "left", maintain_order="left")
         rows = rows.sort(pl.col(SHARE).cast(pl.Enum(self.shares)), _ROW, nulls_last=True)
-        counter, start = self._counter(rows, _USER, shard), 0
+        return self._counter(rows, _USER, shard)
+
+    def count_users(self, shard: int) -> None:
+        counter, start = self.users(shard), 0
         cells = self.layout.all_cells
         for share in self.shares:
-            stop = start + int((rows[SHARE] == share).sum())
+            stop = start + int((counter.events[SHARE] == share).sum())
             blocks = (
-                block.select(pl.exclude(_ROW, SHARE, _HASH, _USER_HASH, *cells), *cells)
-                for block in counter.features(start, stop, self._counts(_USER))
+                block.select(pl.exclude(_ROW, SHARE, _HASH, USER_HASH, *cells), *cells)
+                for block in counter.features(start, stop, self.user_counts)
             )
             self._write(blocks, shard_file(self.out, share, shard))
             start = stop
+
+    @property
+    def user_counts(self) -> list[Count]:
+        return self._counts(_USER)
 
     @property
     def _other_owners(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Joining `[log.tables]` to a log that is held whole."""
+"""Joining `[log.tables]` to a log, or to one part of it after another."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -23,12 +23,18 @@ class Joins:
     def __init__(self, config: LogConfig, log_has_clicks: bool = False) -> None:
         """`log_has_clicks` says so of a log whose rows are given here without their labels."""
         self._config = config
-        self._log_has_clicks = log_has_clicks
+        self.log_has_clicks = log_has_clicks
+        self._tables = attribute_tables(config)
+
+    def expect(self, log: pl.LazyFrame) -> None:
+        """Lets one reading of each table serve all the parts of `log`."""
+        for table in self._tables:
+            table.expect(log.select(table.key).unique().collect(engine="streaming").to_series())
 
     def apply(self, log: pl.DataFrame, note: Callable[[str], None]) -> pl.DataFrame:
         """`log` has no repeats. Without event ids, as when predicting, it gains no outcomes."""
-        self._log_has_clicks |= has_clicks(log)
-        for table in attribute_tables(self._config):
+        self.log_has_clicks |= has_clicks(log)
+        for table in self._tables:
             log, matches = table.join(log)
             note(matches)
         if not self._config.tables.outcomes or "event_id" not in log.columns:
@@ -52,7 +58,7 @@ class Joins:
 
     def _outcomes(self) -> Outcomes:
         rows = pl.concat(file.rows for file in self._files)
-        return Outcomes.of(rows.lazy(), self._config, self._log_has_clicks)
+        return Outcomes.of(rows.lazy(), self._config, self.log_has_clicks)
 
     @cached_property
     def _files(self) -> list[OutcomeFile]:

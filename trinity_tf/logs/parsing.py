@@ -25,7 +25,8 @@ _TIME_RULE = (
     "(use ISO 8601, or epoch s, ms, µs or ns from 1995 on, or set log.timestamp_format)"
 )
 _FLAG_RULE = "is not 0, 1, true or false"
-_RULES = {
+_SCORE_RULE = "is not a number, which log.baseline says that it is"
+_RULES: dict[str | None, str] = {
     "duration_s": f"is not a number of seconds from 0 to {MAX_DURATION_S}, like 1234.5",
 }
 
@@ -45,8 +46,8 @@ def interpret(
             faults.append(pl.lit(f"{source}: no column {name} ({hint})"))
             table = table.with_columns(pl.lit(None, pl.String).alias(name))
 
-    ours = (*columns.STANDARD, *columns.reactions(config))
-    standard = [name for name in ours if name in table.columns]
+    ours = (*columns.STANDARD, *columns.reactions(config), config.baseline)
+    standard = [name for name in ours if name and name in table.columns]
     for name in standard + columns.attributes(found, config):
         try:
             cells, problems = _read_column(table[name], config)
@@ -80,7 +81,9 @@ def _read_column(raw: pl.Series, config: LogConfig) -> tuple[pl.Series, pl.Serie
     name = raw.name
     if name in _IDS:
         return values.as_id(raw, may_be_a_word=name in _NAMES)
-    if columns.is_attribute(name):
+    if name == columns.VARIANT:
+        return values.as_attribute_text(raw), None
+    if columns.is_attribute(name) and name != config.baseline:
         return read_attribute(raw, config)
     raw = values.without_placeholders(raw)
     if name == columns.POSITION:
@@ -89,11 +92,12 @@ def _read_column(raw: pl.Series, config: LogConfig) -> tuple[pl.Series, pl.Serie
     unreadable = cells.is_null() & raw.is_not_null()
     if not unreadable.any():
         return cells, None
-    rule = _TIME_RULE if cells.dtype == INSTANT else _RULES.get(name, _FLAG_RULE)
+    rules = _RULES | {config.baseline: _SCORE_RULE}
+    rule = _TIME_RULE if cells.dtype == INSTANT else rules.get(name, _FLAG_RULE)
     return cells, pl.select(pl.when(unreadable).then(pl.lit(rule))).to_series()
 
 
-def _parsers(config: LogConfig) -> dict[str, Callable[[pl.Series], pl.Series]]:
+def _parsers(config: LogConfig) -> dict[str | None, Callable[[pl.Series], pl.Series]]:
     def instant(cells: pl.Series) -> pl.Series:
         return as_instant(cells, config) if cells.count() else cells.cast(pl.Null).cast(INSTANT)
 
@@ -105,6 +109,7 @@ def _parsers(config: LogConfig) -> dict[str, Callable[[pl.Series], pl.Series]]:
         "timestamp": instant,
         **dict.fromkeys(("click", *config.outcomes), values.as_flag),
         "duration_s": duration,
+        config.baseline: values.as_number,
         **dict.fromkeys(map(time_column, ("click", *config.outcomes)), instant),
     }
 

@@ -1,6 +1,6 @@
 """A log's files as one typed table."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -24,42 +24,23 @@ Data: TypeAlias = "str | Path | pd.DataFrame"
 Note: TypeAlias = Callable[[str], None]
 
 
-def read_log(
-    data: Data,
-    config: LogConfig,
-    *,
-    labelled: bool = True,
-    note: Note | None = None,
-    joins: Joins | None = None,
-) -> pl.DataFrame:
+def read_log(data: Data, config: LogConfig, note: Note = lambda _: None) -> pl.DataFrame:
     """Reads a whole log in its own row order, with its tables and without repeats of an `event_id`.
 
-    Raises if any cell is unreadable. With `labelled=False` the `click` column may be absent.
-    `note` hears how much was read, what was passed over, and what found no match.
+    Raises if any cell is unreadable. `note` hears how much was read, what was passed over, and what
+    found no match.
     """
-    log = read_with_faults(data, config, labelled=labelled, note=note, joins=joins)
-    faults = log[FAULT].drop_nulls()
-    if len(faults):
-        more = f" ({len(faults) - 1:,} more rows have faults)" if len(faults) > 1 else ""
-        raise InputError(faults[0] + more)
+    log = concat(list(read_parts(data, config, required_columns(config), note)))
+    log = Joins(config).apply(without_repeats(log, config.outcomes), note)
+    refuse_faults(log.lazy())
     return log.drop(FAULT)
 
 
-def read_with_faults(
-    data: Data,
-    config: LogConfig,
-    *,
-    labelled: bool = True,
-    note: Note | None = None,
-    joins: Joins | None = None,
-) -> pl.DataFrame:
-    note = note or (lambda _: None)
-    required = required_columns(config, labelled)
-    if isinstance(data, str | Path):
-        log = _read_files(data, config, required, note)
-    else:
-        log = interpret(_from_pandas(data, config), "DataFrame", config, required)
-    return (joins or Joins(config)).apply(without_repeats(log, config.outcomes), note)
+def refuse_faults(log: pl.LazyFrame) -> None:
+    found = log.select(pl.col(FAULT).drop_nulls().first(), n=pl.count(FAULT)).collect()
+    first, faults = found.row(0)
+    if faults:
+        raise InputError(first + (f" ({faults - 1:,} more rows have faults)" if faults > 1 else ""))
 
 
 def required_columns(config: LogConfig, labelled: bool = True) -> list[str]:
@@ -69,24 +50,27 @@ def required_columns(config: LogConfig, labelled: bool = True) -> list[str]:
     return [*facts, label] if labelled else facts
 
 
-def _read_files(
-    data: str | Path, config: LogConfig, required: Sequence[str], note: Note
-) -> pl.DataFrame:
+def read_parts(
+    data: Data, config: LogConfig, required: Sequence[str], note: Note
+) -> Iterator[pl.DataFrame]:
+    """A log's tables, one at a time. There is at least one."""
+    if not isinstance(data, str | Path):
+        yield interpret(_from_pandas(data, config), "DataFrame", config, required)
+        return
     listing = find_files(data, config)
-    parts: list[pl.DataFrame] = []
     seen: set[str] = set()
-    passed_over = listing.passed_over
+    tables, rows, passed_over = 0, 0, listing.passed_over
     for path in listing.files:
         contents = read_file(path, config, required, seen)
-        parts += contents.tables.values()
         seen.update(contents.digests)
         passed_over |= contents.passed_over
-    rows = sum(part.height for part in parts)
+        tables += len(contents.tables)
+        rows += sum(table.height for table in contents.tables.values())
+        yield from (table for table in contents.tables.values() if table.height)
     if not rows:
         raise no_rows(data, passed_over)
-    for line in describe_reading(len(parts), rows, passed_over):
+    for line in describe_reading(tables, rows, passed_over):
         note(line)
-    return concat([part for part in parts if part.height])
 
 
 def read_file(

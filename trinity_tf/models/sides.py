@@ -15,6 +15,8 @@ from trinity_tf.schema.attributes import age_of
 MAX_TOKENS = 500_000  # In each vocabulary. Past it, the least frequent values are forgotten.
 MAX_TERMS = 64  # Of one row's known tags or words, which are then the ones known longest.
 
+ERASED = " erased "  # Starts a token that only holds a place. No value is spelt so.
+
 _VECTOR_SAMPLE = 5000
 
 Token = tuple[int, str]  # An attribute's position in its list, and a value. Token 0 is implied.
@@ -126,7 +128,7 @@ def appended(known: list, found: Iterable) -> list:
 
 
 def _vocabulary(known: list[Token], counts: dict[Token, int]) -> list[Token]:
-    tokens = appended(known, counts)
+    tokens = appended([token for token in known if not token[1].startswith(ERASED)], counts)
     if len(tokens) > MAX_TOKENS:
         tokens = sorted(tokens, key=lambda token: -counts.get(token, 0))[:MAX_TOKENS]
     return tokens

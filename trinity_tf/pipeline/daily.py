@@ -2,7 +2,7 @@
 
 import datetime as dt
 import zoneinfo
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -16,6 +16,7 @@ from trinity_tf.components.artifacts import (
     Validation,
 )
 from trinity_tf.components.base import Artifact, Component, Context, Verdict
+from trinity_tf.diagnostics import logger
 from trinity_tf.errors import InputError
 from trinity_tf.logs.discovery import Listing, describe_passed_over, find_files, no_rows
 from trinity_tf.logs.reader import describe_reading
@@ -23,6 +24,7 @@ from trinity_tf.pipeline.repair import repair
 from trinity_tf.pipeline.runner import run_steps, wire
 from trinity_tf.runs.folder import RunFolder
 from trinity_tf.runs.inbox import Inbox, Piece
+from trinity_tf.runs.last_run import failure_noted, note_progress, note_success
 from trinity_tf.runs.mirror import mirror
 from trinity_tf.runs.records import DayRecord, ScenarioDay, ScenarioResult
 from trinity_tf.runs.retention import prune
@@ -49,8 +51,10 @@ class Listener:
 
 def standard_components() -> list[Component]:
     # Imported here, so that a run with nothing to do doesn't wait for TensorFlow.
+    from trinity_tf.components.comparer import Comparer
     from trinity_tf.components.evaluator import Evaluator
     from trinity_tf.components.example_gen import ExampleGen
+    from trinity_tf.components.explainer import Explainer
     from trinity_tf.components.ingest import Ingest
     from trinity_tf.components.monitor import Monitor
     from trinity_tf.components.pusher import Pusher
@@ -60,8 +64,9 @@ def standard_components() -> list[Component]:
     from trinity_tf.components.trainer import Trainer
     from trinity_tf.components.validator import ExampleValidator
 
-    examples = [Ingest(), ExampleGen(), Monitor(), StatisticsGen(), SchemaGen(), ExampleValidator()]
-    return [*examples, Splitter(), Trainer(), Evaluator(), Pusher()]
+    examples = [Ingest(), ExampleGen(), Monitor(), Comparer()]
+    checks = [StatisticsGen(), SchemaGen(), ExampleValidator()]
+    return [*examples, *checks, Splitter(), Trainer(), Explainer(), Evaluator(), Pusher()]
 
 
 class DailyPipeline:
@@ -123,54 +128,62 @@ class DailyPipeline:
         return not distribute.is_chief()
 
     def _run(self, until: dt.date | str | None, listener: Listener) -> list[DayRecord]:
-        folder, listing = self.folder, find_files(self.data, self.config.log)
-        last = as_date(until, "until") if until else last_complete_day(self.config.log)
+        folder, given = self.folder, as_date(until, "until") if until else None
+        with failure_noted(folder):
+            listing = find_files(self.data, self.config.log)
         with folder.locked():
-            folder.migrate()
-            folder.set_config(self.config)
-            mirror(folder)
-            history = folder.days()
-            tables = RunTables.open(folder.root, self.config.log)
-            pieces, done = self._receive(listing, listener, is_first=not history), len(history)
-            _receive_outcomes(tables, pieces, history, listener)
-            new = [piece for piece in pieces if not history or piece.day > history[-1].day]
-            unlabelled = [] if until else tables.days_without_outcomes(new, last)
-            complete = [p for p in pieces if p.day <= last and p.day not in unlabelled]
-            strays = hold_strays(complete, history, insisted_on=last if until else None)
-            days = _days_to_do([p.day for p in complete if p.day not in strays], history)
-            listener.planned(days)
-            tables.expect(complete if days else [])
-            if days and history:
-                repair(wire(self.components), folder, self.config, listing.files, listener.noted)
+            with failure_noted(folder):
+                folder.migrate()
+                folder.set_config(self.config)
             try:
-                for day in days:
-                    has_rows = any(piece.day == day for piece in pieces)
-                    due = [piece for piece in pieces if has_rows and piece.day <= day]
-                    history.append(self._run_day(day, due, history, listing, tables, listener))
-                    folder.commit(history[-1])
-                    for piece in due:
-                        pieces.remove(piece)
-                        piece.remove()
-                    listener.finished(history[-1])
-                    mirror(folder)
-                    self._prune(history[-1])
-                    history = folder.days()  # The day may have released earlier ones.
+                with failure_noted(folder):
+                    records = self._process(listing, given, listener)
+                note_success(folder)
+                return records
             finally:
-                if history:
+                if folder.days():
                     self._after_the_days(listener)
+
+    def _process(
+        self, listing: Listing, until: dt.date | None, listener: Listener
+    ) -> list[DayRecord]:
+        folder, last = self.folder, until or last_complete_day(self.config.log)
+        mirror(folder)
+        history = folder.days()
+        tables = RunTables.open(folder.root, self.config.log)
+        pieces, done = self._receive(listing, listener, is_first=not history), len(history)
+        _receive_outcomes(tables, pieces, history, listener)
+        new = [piece for piece in pieces if not history or piece.day > history[-1].day]
+        unlabelled = [] if until else tables.days_without_outcomes(new, last)
+        complete = [p for p in pieces if p.day <= last and p.day not in unlabelled]
+        strays = hold_strays(complete, history, insisted_on=until)
+        days = _days_to_do([p.day for p in complete if p.day not in strays], history)
+        listener.planned(days)
+        tables.expect(complete if days else [])
+        if days:
+            from trinity_tf.engines.distribute import describe_devices
+
+            listener.noted(f"Training uses {describe_devices(self.config.scale.distribute)}.")
+        if days and history:
+            repair(wire(self.components), folder, self.config, listing.files, listener.noted)
+        for day in days:
+            has_rows = any(piece.day == day for piece in pieces)
+            due = [piece for piece in pieces if has_rows and piece.day <= day]
+            record = self._run_day(day, due, history, listing, tables, listener)
+            folder.commit(record)
+            note_progress(folder)
+            for piece in due:
+                pieces.remove(piece)
+                piece.remove()
+            logger.info("%s is %s: %s", day, record.outcome, record.reason)
+            listener.finished(record)
+            mirror(folder)
+            self._prune(record)
+            history = folder.days()  # The day may have released earlier ones.
+
         if pieces and history and pieces[0].day <= history[-1].day:
             listener.noted("Any new rows of days already processed will join the next day.")
-        if strays:
-            listener.noted(
-                f"Rows dated {min(strays)}{' and later' if len(strays) > 1 else ''} look misdated "
-                f"({sum(strays.values()):,} in all), and wait until the log reaches them. "
-                f"If they are right, run with --until {max(strays)}."
-            )
-        if unlabelled:
-            listener.noted(
-                f"The outcomes table has nothing for the rows from {unlabelled[0]} on, so they "
-                f"wait for it. If they had no clicks, run with --until {unlabelled[-1]}."
-            )
+        _say_what_waits(strays, unlabelled, listener)
         if pieces and not until and pieces[-1].day > last:
             listener.noted(f"Rows after {last} wait until their day is complete.")
         return history[done:]
@@ -240,6 +253,22 @@ def as_date(given: dt.date | str, name: str) -> dt.date:
 def last_complete_day(config: LogConfig) -> dt.date:
     settled = dt.datetime.now(dt.UTC) - dt.timedelta(hours=config.grace_hours)
     return settled.astimezone(zoneinfo.ZoneInfo(config.timezone)).date() - dt.timedelta(1)
+
+
+def _say_what_waits(
+    strays: Mapping[dt.date, int], unlabelled: Sequence[dt.date], listener: Listener
+) -> None:
+    if strays:
+        listener.noted(
+            f"Rows dated {min(strays)}{' and later' if len(strays) > 1 else ''} look misdated "
+            f"({sum(strays.values()):,} in all), and wait until the log reaches them. "
+            f"If they are right, run with --until {max(strays)}."
+        )
+    if unlabelled:
+        listener.noted(
+            f"The outcomes table has nothing for the rows from {unlabelled[0]} on, so they "
+            f"wait for it. If they had no clicks, run with --until {unlabelled[-1]}."
+        )
 
 
 def _receive_outcomes(

@@ -13,6 +13,7 @@ from trinity_tf.errors import InputError
 from trinity_tf.pipeline.integrity import Inspector
 from trinity_tf.pipeline.runner import Step, make
 from trinity_tf.runs.folder import RunFolder, read_json
+from trinity_tf.runs.forgotten import Forgotten
 from trinity_tf.runs.inbox import Inbox
 from trinity_tf.runs.records import DayRecord
 from trinity_tf.runs.tables import RunTables
@@ -100,7 +101,7 @@ def _remake(
     }
     with atomic.scratch(folder.root) as scratch:
         if step.output is Events:
-            inbox = Inbox(scratch, config.log)
+            inbox = Inbox(folder.root, config.log, scratch)
             inbox.receive(files, lambda _: None)
             context = replace(
                 context,
@@ -109,6 +110,7 @@ def _remake(
             )
         # Earlier releases counted withheld events, and kept no requests, so their examples differ.
         may_differ = is_recount or (step.output is Examples and not _has_requests(path))
+        may_differ |= bool(Forgotten(folder.root))  # It was first made with their rows.
         make(step, context, inputs, path, _same_as(None if may_differ else lineage, path))
 
 

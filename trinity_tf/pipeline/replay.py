@@ -1,7 +1,8 @@
 """The paper's protocol: each test day is scored by the model that was deployed before it."""
 
 import datetime as dt
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -11,26 +12,34 @@ import polars as pl
 from trinity_tf import atomic
 from trinity_tf.components.artifacts import Events
 from trinity_tf.components.base import Context
+from trinity_tf.components.comparer import Comparer
+from trinity_tf.components.explainer import Explainer
 from trinity_tf.components.ingest import Ingest
 from trinity_tf.components.pusher import Pusher
 from trinity_tf.components.statistics_gen import StatisticsGen
 from trinity_tf.errors import InputError
-from trinity_tf.evaluation import metrics
+from trinity_tf.evaluation.differences import BASELINE_MODEL, baseline_rows, differences
 from trinity_tf.evaluation.launches import Launches, is_hidden, measure_launches
 from trinity_tf.evaluation.slices import measure
 from trinity_tf.evaluation.sparing import measure_sparing
-from trinity_tf.logs.reader import FAULT, read_with_faults
+from trinity_tf.logs.joins import Joins
+from trinity_tf.logs.reader import FAULT, concat
 from trinity_tf.logs.writer import scan_file, write_result
+from trinity_tf.pipeline.counted_days import CountedDays
 from trinity_tf.pipeline.daily import DailyPipeline, Listener, as_date
-from trinity_tf.pipeline.replay_scores import ROW, score_days
+from trinity_tf.pipeline.replay_scores import score_days
+from trinity_tf.pipeline.spool import ROW, Pile, Spool
 from trinity_tf.runs.events import readable
 from trinity_tf.runs.folder import RunFolder
-from trinity_tf.runs.inbox import DAY
+from trinity_tf.runs.inbox import DAY, EVENT_SCHEMA, as_stored
 from trinity_tf.schema.config import RUN_MARKER, Config, PushConfig
+
+_FOR_READERS = (Comparer, Explainer)
 
 
 class Replayed(NamedTuple):
     metrics: pl.DataFrame
+    differences: pl.DataFrame
     launches: pl.DataFrame
     exploration: pl.DataFrame
     first: dt.date
@@ -48,67 +57,108 @@ def replay_models(
 ) -> Replayed:
     """Runs the pipeline for each of `models`, and writes their predictions and metrics."""
     configs = {name: settings.for_model(name) for name in models or [settings.model.name]}
-    log = _read(data, settings, launches)
-    events = readable(log).sort(DAY, maintain_order=True)
-    first, last = _first_test_day(events, test_from, launches), events[DAY][-1]
-    outputs = [f"p_{name}" for name in ("click", *settings.log.outcomes)]
-    test = log.filter(pl.col(DAY) >= first).drop(outputs, strict=False)
-    hour = pl.col("timestamp").dt.convert_time_zone(settings.log.timezone).dt.hour()
+    reactions, timezone = settings.log.outcomes, settings.log.timezone
+    rows, by_policy = {}, []
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        log = Spool(data, settings.log, Joins(settings.log), scratch)
+        days = _visible_days(log, scratch / "counted", settings, launches)
+        first, last = _first_test_day(days.days, test_from, launches), days.days[-1]
+        _check_baseline(log, first, settings.log.baseline)
+        for name, config in configs.items():
+            listener.noted(f"Replaying {name}.")
+            folder = _run(data, out / name / "run", config, launches, last, listener)
+            listener.working("scoring the test days")
+            scored = list(score_days(folder, days, first, timezone, config.exploration))
+            every = pl.concat((day.rows for day in scored), how="diagonal_relaxed")
+            predicted = _predictions(log, every, first, launches, reactions, scratch / name)
+            write_result(predicted, out / name / "predictions.parquet")
+            rows[name] = every.filter("is_sound").cast({"scenario": pl.String})
+            offers = [table for day in scored for table in day.offers]
+            by_policy.append(_named(name, measure_sparing(offers)))
 
-    by_slice, by_launch, by_policy = [], [], []
-    for name, config in configs.items():
-        listener.noted(f"Replaying {name}.")
-        folder = _run(data, out / name / "run", config, launches, last, listener)
-        listener.working("scoring the test days")
-        scored, offers = score_days(folder, events, first, config.exploration)
-        scores = scored.select(ROW, *(output for output in outputs if output in scored.columns))
-        predicted = test.join(scores, ROW, "left", maintain_order="left")
-        write_result([predicted.drop(ROW, DAY, FAULT)], out / name / "predictions.parquet")
-        sound = scored.filter(pl.col(FAULT).is_null()).with_columns(day=DAY, hour=hour)
-        named = pl.lit(name).alias("model"), pl.all()
-        by_slice.append(measure(sound, settings.log.outcomes).select(named))
-        by_launch.append(measure_launches(sound, launches).select(named))
-        by_policy.append(measure_sparing(offers).select(named))
+    listener.working("measuring")
+    by_launch = [_named(name, measure_launches(own, launches)) for name, own in rows.items()]
+    if settings.log.baseline:
+        rows[BASELINE_MODEL] = baseline_rows(next(iter(rows.values())))
     replayed = Replayed(
-        pl.concat(by_slice), pl.concat(by_launch), pl.concat(by_policy), first, last
+        metrics=pl.concat(_named(name, measure(own, reactions)) for name, own in rows.items()),
+        differences=differences(rows, reactions),
+        launches=pl.concat(by_launch),
+        exploration=pl.concat(by_policy),
+        first=first,
+        last=last,
     )
     write_result([replayed.exploration], out / "exploration.parquet")
     write_result([replayed.metrics], out / "metrics.parquet")
+    write_result([replayed.differences], out / "differences.parquet")
     if launches:
         write_result([replayed.launches], out / "launches.parquet")
     return replayed
 
 
-def _read(data: str | Path, settings: Config, launches: Launches) -> pl.DataFrame:
-    """The rows that are not hidden, with their day and their position in the log."""
-    log = read_with_faults(data, settings.log).with_row_index(ROW)
-    if readable(log).is_empty():
-        raise InputError(log[FAULT][0])
-    day = pl.col("timestamp").dt.convert_time_zone(settings.log.timezone).dt.date()
-    log = log.with_columns(day.alias(DAY))
-    visible = log.filter(~is_hidden(launches, pl.col(DAY)))
+def _named(model: str, table: pl.DataFrame) -> pl.DataFrame:
+    return table.select(pl.lit(model).alias("model"), pl.all())
+
+
+def _visible_days(log: Spool, folder: Path, settings: Config, launches: Launches) -> CountedDays:
+    """The readable events that are not hidden."""
+    days = CountedDays(folder, settings.scale.shard_rows)
+    seen, visible = set[str](), set[str]()
+    for day in log.days:
+        stored = as_stored(readable(log.day(day)), settings.log, ROW)
+        events = concat([EVENT_SCHEMA.to_frame(), stored.filter(~is_hidden(launches, pl.col(DAY)))])
+        seen.update(stored["scenario"].unique())
+        visible.update(events["scenario"].unique())
+        days.add(day, events, settings.log.outcomes)
+    if not seen:
+        raise InputError(log.pile.scan(FAULT).sort(ROW).head(1).collect()[FAULT].item())
     for scenario, first_day in launches.items():
-        if scenario not in visible["scenario"]:
-            known = ", ".join(metrics.slices(log["scenario"].drop_nulls()))
+        if scenario not in visible:
             raise InputError(
                 f"the log has no rows of scenario {scenario!r} from {first_day} on; "
-                f"its scenarios are {known[:500]}"
+                f"its scenarios are {', '.join(sorted(seen))[:500]}"
             )
-    return visible
+    return days
 
 
 def _first_test_day(
-    events: pl.DataFrame, test_from: dt.date | str | None, launches: Launches
+    days: Sequence[dt.date], test_from: dt.date | str | None, launches: Launches
 ) -> dt.date:
     if not (test_from or launches):
         raise InputError("give the first test day with --test-from, or a --launch")
     first = as_date(test_from, "test_from") if test_from else min(launches.values())
-    if not events[DAY][0] < first <= events[DAY][-1]:
+    if not days[0] < first <= days[-1]:
         raise InputError(
-            f"the log runs from {events[DAY][0]} to {events[DAY][-1]}, and the first test day "
+            f"the log runs from {days[0]} to {days[-1]}, and the first test day "
             f"must be in it with a day before it, which {first} is not"
         )
     return first
+
+
+def _check_baseline(log: Spool, first: dt.date, column: str | None) -> None:
+    if column is None:
+        return
+    tested = log.pile.scan(DAY, column).filter(pl.col(DAY) >= first)
+    if column not in log.pile.empty or tested.drop_nulls(column).head(1).collect().is_empty():
+        raise InputError(f"log.baseline: no row from {first} on has a score in column {column}")
+
+
+def _predictions(
+    log: Spool,
+    scored: pl.DataFrame,
+    first: dt.date,
+    launches: Launches,
+    reactions: Sequence[str],
+    scratch: Path,
+) -> Iterator[pl.DataFrame]:
+    """Every test row, even one that is too faulty to score."""
+    outputs = pl.selectors.by_name([f"p_{n}" for n in ("click", *reactions)], require_all=False)
+    is_tested = (pl.col(DAY) >= first) & ~is_hidden(launches, pl.col(DAY))
+    tested = log.pile.scan(DAY, "scenario").filter(is_tested).select(ROW)
+    scores = Pile(scratch)
+    scores.add(tested.collect(engine="streaming").join(scored.select(ROW, outputs), ROW, "left"))
+    return log.with_columns(scores)
 
 
 @dataclass
@@ -135,6 +185,7 @@ def lean_pipeline(data: str | Path, root: Path, config: Config) -> DailyPipeline
     alone = {"push": PushConfig(), "scale": config.scale.model_copy(update={"distribute": False})}
     pipeline = DailyPipeline(data, root, config.model_copy(update=alone))
     pipeline.replace(StatisticsGen, StatisticsGen(detailed=False))
+    pipeline.components = [c for c in pipeline.components if not isinstance(c, _FOR_READERS)]
     return pipeline.replace(Pusher, Pusher(saved_model=False))
 
 

@@ -1,5 +1,7 @@
 """What the pool's policies would have made of a replay's logged impressions of new items."""
 
+import datetime as dt
+
 import numpy as np
 import polars as pl
 
@@ -7,62 +9,51 @@ from trinity_tf import pool
 from trinity_tf.components.support.outcome_labels import satisfied_label, with_reactions
 from trinity_tf.exploration import Prior, fit_prior
 from trinity_tf.features.counter import EventCounter
-from trinity_tf.features.layout import Layout
+from trinity_tf.features.layout import layout_of
 from trinity_tf.features.measures import SECOND
 from trinity_tf.logs.reader import FAULT
 from trinity_tf.models.ranker import Ranker
+from trinity_tf.models.spec import Spec
+from trinity_tf.pipeline.spool import ROW
+from trinity_tf.runs.inbox import DAY
 from trinity_tf.schema.config import ExplorationConfig
-from trinity_tf.schema.features import HISTORY, ITEM_HERE
+from trinity_tf.schema.features import HISTORY, ITEM_HERE, ITEM_VIEWS
 
 MAX_ROWS_A_DAY = 5000  # Of more, an even sample is taken: each is scored for a whole panel.
 
-_VIEWS, _SATISFIED = (ITEM_HERE.cell(HISTORY, (), measure) for measure in ("view", "click"))
+_VIEWS, _CLICKS = (ITEM_HERE.cell(HISTORY, (), measure) for measure in ("view", "click"))
 _PANEL_ROWS = 50_000  # Scored at once.
 _GOLDEN = (5**0.5 - 1) / 2
 
 
 class DayOfOffers:
-    """Takes a day's rows in blocks, with their features, and judges those of new items."""
+    """Takes a day's rows in blocks, with their features, and judges those of new items.
+
+    A log need not go back to an item's birth, so here the budget is on its views in the window.
+    """
 
     def __init__(self, ranker: Ranker, config: ExplorationConfig) -> None:
-        self._ranker, self._config, self._seen = ranker, config, 0
+        self._ranker, self._config = ranker, config
         self._new, self._any = pl.DataFrame(), pl.DataFrame()
 
     def add(self, block: pl.DataFrame) -> None:
-        numbered = block.with_row_index("__row", self._seen).filter(pl.col(FAULT).is_null())
-        is_new = pl.col("item_30d_all_view") < self._config.graduate_after
-        self._new = _sampled(self._new, numbered.filter(is_new))
-        self._any = _sampled(self._any, numbered)
-        self._seen += block.height
+        sound = block.filter(pl.col(FAULT).is_null())
+        is_new = pl.col(ITEM_VIEWS) < self._config.graduate_after
+        self._new = _sampled(self._new, sound.filter(is_new))
+        self._any = _sampled(self._any, sound)
 
-    def judge(self, counted: pl.DataFrame, layout: Layout, start: int) -> list[pl.DataFrame]:
+    def judge(self, history: pl.LazyFrame, day: dt.date) -> list[pl.DataFrame]:
         """For each scenario, a row for each impression, with whether each policy drops it.
 
-        The day's rows are those of `counted` from `start` on.
+        `history` has the day's events, and those that its windows reach.
         """
-        stop = start + self._seen
-        outcomes = self._as_clicks(counted.head(stop))
-        blocks = EventCounter(outcomes, layout).features(start, stop, [ITEM_HERE])
-        evidence = pl.concat(block.select(shown=_VIEWS, liked=_SATISFIED) for block in blocks)
-        evidence = evidence.with_columns(satisfied=outcomes["click"][start:stop])
-        new = self._new.hstack(evidence[self._new["__row"]].select(pl.all().name.prefix("__")))
-        priors = _priors(outcomes.head(start))
+        if self._new.is_empty():
+            return []
+        events = _with_satisfaction_for_clicks(history, self._ranker.spec)
+        new = self._new.join(_evidence(events, self._new), ROW, maintain_order="left")
+        priors = _priors(events.filter(pl.col(DAY) < day))
         scenarios = new.drop_nulls("__satisfied").partition_by("scenario", as_dict=True)
         return [self._judged(own, priors.get(name)) for (name,), own in scenarios.items()]
-
-    def _as_clicks(self, events: pl.DataFrame) -> pl.DataFrame:
-        """The events with satisfaction for a click, which comes when the visit is over."""
-        spec = self._ranker.spec
-        optional = {"click_timestamp": events["timestamp"].dtype, "duration_s": pl.Float64()}
-        lacking = (pl.lit(None, kind).alias(n) for n, kind in optional.items() if n not in events)
-        rows = with_reactions(events.lazy(), spec.outcomes).with_columns(lacking)
-        label = satisfied_label(spec)
-        stay = pl.duration(nanoseconds=(pl.col("duration_s").fill_null(0) * SECOND).cast(pl.Int64))
-        return rows.select(
-            *(name for name in ("timestamp", "item_id", "scenario", "card_type") if name in events),
-            click=(pl.col("click") if label is None else label).cast(pl.Int8),
-            click_timestamp=pl.coalesce("click_timestamp", "timestamp") + stay,
-        ).collect()
 
     def _judged(self, new: pl.DataFrame, prior: Prior | None) -> pl.DataFrame:
         """For one scenario."""
@@ -103,13 +94,31 @@ class DayOfOffers:
 def _sampled(sample: pl.DataFrame, more: pl.DataFrame) -> pl.DataFrame:
     """Multiples of the golden ratio fall evenly, however the rows come in blocks."""
     rows = pl.concat([sample, more], how="diagonal")
-    return rows.bottom_k(MAX_ROWS_A_DAY, by=pl.col("__row") * _GOLDEN % 1).sort("__row")
+    return rows.bottom_k(MAX_ROWS_A_DAY, by=pl.col(ROW) * _GOLDEN % 1).sort(ROW)
 
 
-def _priors(earlier: pl.DataFrame) -> dict[str, Prior | None]:
-    recent = earlier.filter(pl.col("timestamp") > pl.col("timestamp").max() - pl.duration(days=30))
-    by_item = recent.group_by("scenario", "item_id").agg(pl.col("click").sum(), pl.len())
+def _with_satisfaction_for_clicks(events: pl.LazyFrame, spec: Spec) -> pl.LazyFrame:
+    """It is known once the visit is over."""
+    label = satisfied_label(spec)
+    stay = pl.duration(nanoseconds=(pl.col("duration_s").fill_null(0) * SECOND).cast(pl.Int64))
+    return with_reactions(events, spec.outcomes).select(
+        *(ROW, DAY, "timestamp", "item_id", "scenario"),
+        click=(pl.col("click") if label is None else label).cast(pl.Int8),
+        click_timestamp=pl.coalesce("click_timestamp", "timestamp") + stay,
+    )
+
+
+def _evidence(events: pl.LazyFrame, new: pl.DataFrame) -> pl.DataFrame:
+    """For the rows of the items in `new`: whether each satisfied, and the item's record before."""
+    own = events.filter(pl.col("item_id").is_in(new["item_id"].implode())).collect()
+    counted = pl.concat(EventCounter(own, layout_of(own)).features(counts=[ITEM_HERE]))
+    return counted.select(ROW, __satisfied="click", __shown=_VIEWS, __liked=_CLICKS)
+
+
+def _priors(earlier: pl.LazyFrame) -> dict[str, Prior | None]:
+    by_item = earlier.group_by("scenario", "item_id").agg(pl.col("click").sum(), pl.len())
+    by_scenario = by_item.collect(engine="streaming").partition_by("scenario", as_dict=True)
     return {
         str(scenario): fit_prior(items["click"].to_numpy(), items["len"].to_numpy())
-        for (scenario,), items in by_item.partition_by("scenario", as_dict=True).items()
+        for (scenario,), items in by_scenario.items()
     }

@@ -19,6 +19,7 @@ from trinity_tf.components.base import (
     Context,
     Lineage,
 )
+from trinity_tf.diagnostics import logger
 from trinity_tf.errors import InputError
 from trinity_tf.pipeline.integrity import is_whole
 from trinity_tf.runs.folder import digest
@@ -77,7 +78,10 @@ def _run(step: Step, context: Context, inputs: dict[str, Artifact], state: str) 
     given = [(context.relative(a.path), a.model_dump_json()) for a in inputs.values()]
     key = _key([state, _code(step.component), _settings(step.component), given])
     path = context.folder.root / "artifacts" / str(context.day) / f"{step.name}-{key}"
-    if not (step.component.cached and is_whole(path)):
+    if step.component.cached and is_whole(path):
+        logger.info("%s %s: reused %s", context.day, step.name, path)
+    else:
+        logger.debug("%s %s: starting, from %s", context.day, step.name, [p for p, _ in given])
         make(step, context, inputs, path)
     return step.output.load(path)
 
@@ -111,6 +115,7 @@ def make(
         check(lineage)
         (out / LINEAGE_FILE).write_text(lineage.model_dump_json(indent=2), encoding="utf-8")
         atomic.remove(path)
+    logger.info("%s %s: made %s in %.2f s", context.day, step.name, path, lineage.seconds)
 
 
 def _settings(component: Component) -> dict[str, str]:

@@ -4,75 +4,43 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 from tensorflow_metadata.proto.v0 import statistics_pb2
 
-from trinity_tf.components.artifacts import SLICE_PREFIX
+from trinity_tf.components.artifacts import ALL_ROWS, SLICE_PREFIX
 from trinity_tf.engines.identities import anonymise
-from trinity_tf.reports.pages import number
+from trinity_tf.reports.distributions import Bins, shared_bins, shift
 from trinity_tf.schema.columns import is_attribute
 from trinity_tf.schema.features import is_cell
+from trinity_tf.schema.glossary import SURFACE, family_of, meaning_of
 
-_BARS = 10
-_COUNT_GROUPS = {
-    "item": "Item counts",
-    "pair": "User × item counts",
-    "here": "User counts in the scenario",
-    "scenario": "Scenario counts",
-    "taste": "Tastes",
-}
+_MOVED = 5  # Of the log's columns, and as many of the counts.
+_LEAST_SHIFT = 0.02
+_FIGURES = ("missing", "zeros", "mean", "mean_before", "shift", "std", "median", "max", "distinct")
 
 
 @dataclass(frozen=True)
 class FeatureView:
-    """`bars` are heights from 0 to 1: a histogram, or the commonest values' shares."""
+    """One feature in one scenario, or with None in all rows."""
 
     name: str
+    scenario: str | None
+    bins: Bins
     missing: float
-    bars: list[float]
-    caption: str
-    mean: float | None = None
-    deviation: float | None = None
-    median: float | None = None
-    maximum: float | None = None
+    shift: float | None
     zeros: float | None = None
-    unique: int | None = None
-    top: str | None = None
-
-
-@dataclass(frozen=True)
-class FeatureRow:
-    now: FeatureView
-    before: FeatureView | None
+    mean: float | None = None
+    mean_before: float | None = None
+    std: float | None = None
+    median: float | None = None
+    max: float | None = None
+    distinct: int | None = None
 
     @property
-    def shift(self) -> float | None:
-        """The mean's move since the day before, in standard deviations."""
-        now, before = self.now, self.before
-        if before is None or now.mean is None or before.mean is None:
-            return None
-        spread = max(now.deviation or 0, before.deviation or 0)
-        return (now.mean - before.mean) / spread if spread else 0
-
-
-def feature_groups(today: Path, before: Path | None) -> dict[str, list[FeatureRow]]:
-    """The log's columns, the attributes, each kind of count, and then each scenario."""
-    earlier = _views(before) if before else {}
-    groups: dict[str, list[FeatureRow]] = {}
-    for (dataset, name), view in _views(today).items():
-        row = FeatureRow(view, earlier.get((dataset, name)))
-        groups.setdefault(_group(dataset, name), []).append(row)
-    return groups
-
-
-def _group(dataset: str, name: str) -> str:
-    if dataset.startswith(SLICE_PREFIX):
-        return f"Scenario {dataset.removeprefix(SLICE_PREFIX)}"
-    kind = name.partition("_")[0]
-    if not is_cell(name):
-        return f"{kind.capitalize()} attributes" if is_attribute(name) else "Log columns"
-    if kind[0].isdigit() and name.endswith(("_view", "_click")):
-        return f"User counts, {kind}"
-    return _COUNT_GROUPS.get(kind, "User recency, dwell and reactions")
+    def biggest_move(self) -> tuple[str, float, float]:
+        """The bin whose share changed most, with that share before and now."""
+        moves = zip(self.bins.labels, self.bins.before, self.bins.now, strict=True)
+        return max(moves, key=lambda move: abs(move[2] - move[1]))
 
 
 def stored_statistics(folder: Path) -> Any:
@@ -82,41 +50,92 @@ def stored_statistics(folder: Path) -> Any:
     return statistics
 
 
-def _views(folder: Path) -> dict[tuple[str, str], FeatureView]:
-    return {
-        (dataset.name, feature.path.step[0]): _view(feature, dataset.num_examples)
-        for dataset in stored_statistics(folder).datasets
+def feature_views(today: Any, before: Any | None) -> list[FeatureView]:
+    """A count that is zero throughout a scenario, on both days, is left out there."""
+    earlier = {
+        (dataset.name, feature.path.step[0]): (feature, dataset.num_examples)
+        for dataset in (before.datasets if before else ())
         for feature in dataset.features
     }
+    views = []
+    for dataset in today.datasets:
+        scenario = None if dataset.name == ALL_ROWS else dataset.name.removeprefix(SLICE_PREFIX)
+        for feature in dataset.features:
+            name = feature.path.step[0]
+            then, rows_then = earlier.get((dataset.name, name), (None, 0))
+            is_idle = is_cell(name) and not (feature.num_stats.max or (then and then.num_stats.max))
+            if not (scenario and is_idle):
+                views.append(_view(scenario, feature, dataset.num_examples, then, rows_then))
+    return views
 
 
-def _view(feature: Any, rows: int) -> FeatureView:
-    name, stats = feature.path.step[0], getattr(feature, feature.WhichOneof("stats"))
-    present = max(stats.common_stats.num_non_missing, 1)
-    # The counts come from a smaller sample than the log's columns, and are never missing.
-    missing = 0 if is_cell(name) else 1 - present / rows
-    if feature.HasField("string_stats"):
-        top = stats.rank_histogram.buckets[:_BARS]
-        shares = [f"{b.label[:40]} ({b.sample_count / present:.1%})" for b in top]
-        bars = _scaled([bucket.sample_count for bucket in top])
-        return FeatureView(
-            name, missing, bars, ", ".join(shares), unique=stats.unique, top=", ".join(shares[:3])
-        )
-    buckets = stats.histograms[0].buckets if stats.histograms else []
+def moved_most(views: list[FeatureView]) -> list[FeatureView]:
+    """Each feature where it moved most. A scenario's own counts move with its traffic, always."""
+    worst: dict[str, FeatureView] = {}
+    for view in sorted(views, key=lambda view: -(view.shift or 0)):
+        if (view.shift or 0) >= _LEAST_SHIFT and _group(view.name) != SURFACE:
+            worst.setdefault(view.name, view)
+    columns = [view for view in worst.values() if not is_cell(view.name)]
+    counts = [view for view in worst.values() if is_cell(view.name)]
+    return columns[:_MOVED] + counts[:_MOVED]
+
+
+def as_table(views: list[FeatureView]) -> pl.DataFrame:
+    rows = [(v.name, v.scenario, *(getattr(v, name) for name in _FIGURES)) for v in views]
+    schema = {"feature": pl.String, "scenario": pl.String} | dict.fromkeys(_FIGURES, pl.Float64)
+    return pl.DataFrame(rows, schema, orient="row")
+
+
+def for_the_script(views: list[FeatureView]) -> dict[str, Any]:
+    """What `templates/features.js` reads. Rows are lists, as there may be thousands."""
+
+    def short(value: float | None) -> float | None:
+        return None if value is None else float(f"{value:.4g}")
+
+    def row(view: FeatureView) -> list[Any]:
+        figures = [short(getattr(view, name)) for name in _FIGURES]
+        now, before = ([round(p, 4) for p in day] for day in (view.bins.now, view.bins.before))
+        return [view.name, view.scenario, figures, view.bins.labels, now, before]
+
+    names = dict.fromkeys(view.name for view in views)
+    about = {name: [_group(name), meaning_of(name) if is_cell(name) else ""] for name in names}
+    return {"figures": _FIGURES, "about": about, "rows": [row(view) for view in views]}
+
+
+def _group(name: str) -> str:
+    if is_cell(name):
+        return family_of(name)
+    return "Attributes" if is_attribute(name) else "Log columns"
+
+
+def _view(scenario: str | None, now: Any, rows: int, then: Any, rows_then: int) -> FeatureView:
+    name, bins = now.path.step[0], shared_bins(now, then)
+    size, missing = _presence(now, rows)
+    moved = None
+    if bins.now and bins.before:
+        size_then, missing_then = _presence(then, rows_then)
+        today = [missing, *(share * (1 - missing) for share in bins.now)]
+        before = [missing_then, *(share * (1 - missing_then) for share in bins.before)]
+        moved = shift(today, before, (size, size_then))
+    if now.HasField("string_stats"):
+        return FeatureView(name, scenario, bins, missing, moved, distinct=now.string_stats.unique)
+    stats = now.num_stats
     return FeatureView(
         name,
+        scenario,
+        bins,
         missing,
-        _scaled([bucket.sample_count for bucket in buckets]),
-        f"{number(stats.min)} to {number(stats.max)}",
-        stats.mean,
-        stats.std_dev,
-        stats.median,
-        stats.max,
-        stats.num_zeros / present,
+        moved,
+        zeros=stats.num_zeros / max(stats.common_stats.num_non_missing, 1),
+        mean=stats.mean,
+        mean_before=then.num_stats.mean if then and then.HasField("num_stats") else None,
+        std=stats.std_dev,
+        median=stats.median,
+        max=stats.max,
     )
 
 
-def _scaled(counts: list[float]) -> list[float]:
-    """Square roots, so that a long tail shows beside a spike at zero."""
-    top = max(counts, default=0) or 1
-    return [(max(count, 0) / top) ** 0.5 for count in counts]
+def _presence(feature: Any, rows: int) -> tuple[int, float]:
+    """The rows looked at, and the share without a value. Counts have a sample of their own."""
+    present = getattr(feature, feature.WhichOneof("stats")).common_stats.num_non_missing
+    return (present, 0) if is_cell(feature.path.step[0]) else (rows, 1 - present / rows)

@@ -10,6 +10,7 @@ from trinity_tf.runs.inbox import DAY, EVENT_SCHEMA
 from trinity_tf.runs.records import ScenarioDay
 from trinity_tf.runs.withheld import in_order
 from trinity_tf.schema import columns
+from trinity_tf.schema.tasks import time_column
 
 Rows = TypeVar("Rows", pl.DataFrame, pl.LazyFrame)
 
@@ -26,7 +27,7 @@ def unmatched(rows: pl.DataFrame, known: pl.DataFrame, key: list[str] = KEY) -> 
 
 def stored_reactions(names: Iterable[str]) -> list[str]:
     """The stored columns that hold reactions or their times, whatever the config now is."""
-    fixed = {*EVENT_SCHEMA, *columns.STANDARD}
+    fixed = {*EVENT_SCHEMA, *columns.STANDARD, columns.BASELINE}
     return [name for name in names if name not in fixed and not columns.is_attribute(name)]
 
 
@@ -49,6 +50,18 @@ def _match(
 def readable(events: pl.DataFrame) -> pl.DataFrame:
     """The events that enter the counts. One whose label is unreadable is still a view."""
     return events.drop_nulls(GUEST_KEY)
+
+
+def last_instant(events: pl.DataFrame, reactions: Iterable[str]) -> int | None:
+    """The time of the last thing that `events` add to any count, in nanoseconds."""
+
+    def known(*names: str) -> list[pl.Expr]:
+        return [pl.col(name).to_physical() for name in names if name in events.columns]
+
+    seconds = pl.coalesce(*known("duration_s"), 0.0).ceil().cast(pl.Int64)
+    visit_ends = pl.max_horizontal(known("timestamp", "click_timestamp")) + seconds * 10**9
+    ends = pl.max_horizontal(visit_ends, *known(*map(time_column, reactions)))
+    return events.select(ends.max()).item()
 
 
 def is_among(scenario_days: Collection[ScenarioDay]) -> pl.Expr:

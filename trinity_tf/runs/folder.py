@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from trinity_tf import atomic
-from trinity_tf.errors import InputError
+from trinity_tf.errors import BusyError, InputError
 from trinity_tf.models.exported.signatures import MODEL_NAME
 from trinity_tf.runs.records import DayRecord, Release
 from trinity_tf.runs.withheld import Withheld, as_they_stand, withheld_before
@@ -51,6 +51,7 @@ class RunFolder:
         self.online_state = self.root / "online" / "state.sqlite"
         self.online_log = self.root / "online" / "log"
         self.exploration = self.root / "online" / "exploration.json"
+        self.last_run = self.root / "last-run.json"
         self.schema = self.root / "schema.pbtxt"  # The user's own, if it exists.
 
     @classmethod
@@ -80,7 +81,7 @@ class RunFolder:
         try:
             lock.acquire(blocking=False)
         except Timeout as error:
-            raise InputError(f"{self.root}: another command is writing to it; wait") from error
+            raise BusyError(f"{self.root}: another command is writing to it; wait") from error
         try:
             for abandoned in self.root.glob(".scratch*"):
                 atomic.remove(abandoned)

@@ -13,6 +13,7 @@ from pathlib import Path
 import polars as pl
 
 from trinity_tf import atomic
+from trinity_tf.diagnostics import logger
 from trinity_tf.errors import InputError
 from trinity_tf.logs.reader import FAULT, concat, read_file, required_columns
 from trinity_tf.logs.tables import Contents
@@ -20,6 +21,7 @@ from trinity_tf.logs.timestamps import INSTANT
 from trinity_tf.logs.values import as_text
 from trinity_tf.logs.writer import scan_file
 from trinity_tf.runs.folder import read_json
+from trinity_tf.runs.forgotten import Forgotten
 from trinity_tf.runs.records import Frozen
 from trinity_tf.schema import columns
 from trinity_tf.schema.log_config import LogConfig
@@ -79,8 +81,10 @@ class Piece(Frozen):
 
 
 class Inbox:
-    def __init__(self, root: Path, config: LogConfig) -> None:
-        self._folder, self._config = root / "inbox", config
+    def __init__(self, root: Path, config: LogConfig, scratch: Path | None = None) -> None:
+        """With `scratch`, it reads the log afresh into that folder."""
+        self._folder, self._config = (scratch or root) / "inbox", config
+        self._forgotten = Forgotten(root)
 
     def receive(self, files: Sequence[Path], announce: Callable[[Path], None]) -> list[Source]:
         """Reads the files that are new or have changed, and returns them."""
@@ -98,6 +102,7 @@ class Inbox:
             announce(path)
             received.append(self._store(path, seen))
             seen.update(received[-1].digests)
+            logger.info("Read %d rows from %s", received[-1].rows, path)
         return received
 
     def discard(
@@ -154,13 +159,12 @@ class Inbox:
             )
             contents = Contents({path.absolute(): fault})
         dated = [self._with_days(table, name) for name, table in contents.tables.items()]
-        rows = concat([EVENT_SCHEMA.to_frame(), *dated])
-        attributes = columns.attributes(rows.columns, self._config)
-        kept = {*EVENT_SCHEMA, columns.POSITION, *attributes, *columns.reactions(self._config)}
+        rows = self._forgotten.without_impressions(concat([EVENT_SCHEMA.to_frame(), *dated]))
+        used = {*EVENT_SCHEMA, *columns.in_use(rows.columns, self._config)}
         source = Source(
             path=path.resolve(),
             stamp=stamp,
-            ignored_columns=[name for name in rows.columns if name not in kept],
+            ignored_columns=[name for name in rows.columns if name not in used],
             unreadable=unreadable,
             fault_throughout=rows[FAULT][0] if rows[FAULT].count() == rows.height > 0 else None,
             rows=0 if unreadable else rows.height,
@@ -168,7 +172,7 @@ class Inbox:
             copies=contents.copies,
             passed_over=contents.passed_over,
         )
-        rows = rows.drop(source.ignored_columns).with_columns(as_text(rows[n]) for n in attributes)
+        rows = as_stored(rows, self._config)
         _clear(self._place(path))
         with atomic.staged(self._place(path)) as stage:
             stage.mkdir()
@@ -190,6 +194,14 @@ class Inbox:
                 raise InputError(rows[FAULT][0])
             day = day.fill_null(named)
         return rows.with_columns(day.alias(DAY))
+
+
+def as_stored(rows: pl.DataFrame, config: LogConfig, *also: str) -> pl.DataFrame:
+    """The columns that are in use, with the attributes as text."""
+    kept = {*EVENT_SCHEMA, *columns.in_use(rows.columns, config), *also}
+    rows = rows.select(name for name in rows.columns if name in kept)
+    rows = rows.with_columns(as_text(rows[n]) for n in columns.attributes(rows.columns, config))
+    return rows.rename({config.baseline: columns.BASELINE} if config.baseline else {}, strict=False)
 
 
 def _clear(place: Path) -> None:

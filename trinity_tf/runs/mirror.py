@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from trinity_tf.errors import InputError
+from trinity_tf.diagnostics import logger
+from trinity_tf.errors import InputError, UnavailableError
 from trinity_tf.runs.destination import GRAPH, Destination, Files, open_destination, read_export
 from trinity_tf.runs.folder import RELEASE_FILE, RunFolder
 
@@ -27,6 +28,7 @@ def mirror(folder: RunFolder) -> None:
             return
         try:
             destination.put(version, export)
+            logger.info("Copied version %d to %s", version, config.push.destination)
         except BaseException:
             with suppress(Exception):  # The store may still be down. The next call tidies up.
                 if not _is_whole(destination.read(version, export), export):
@@ -73,7 +75,8 @@ def _explained(destination: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # Each store has exceptions of its own.
-        raise InputError(
+        is_mistake = isinstance(error, ValueError | PermissionError | NotADirectoryError)
+        raise (InputError if is_mistake else UnavailableError)(
             f"push.destination {destination}: {error}. What `trinity status` shows stands, and the "
             "next `trinity run` copies the serving version"
         ) from error

@@ -15,6 +15,7 @@ from trinity_tf.logs.discovery import find_table_files
 from trinity_tf.logs.outcome_tables import describe_ignored, read_outcomes, table_schema
 from trinity_tf.logs.parsing import FAULT
 from trinity_tf.logs.writer import scan_file
+from trinity_tf.runs.forgotten import Forgotten
 from trinity_tf.runs.inbox import digest_of, stamp_of
 from trinity_tf.schema.log_config import LogConfig
 
@@ -30,6 +31,7 @@ class OutcomeStore:
 
     def __init__(self, root: Path, config: LogConfig) -> None:
         self._folder, self._config = root / "outcomes", config
+        self._forgotten = Forgotten(root)
         reading = config.model_dump_json(include=_READING)
         self._settings = digest_of(f"{reading} {config.tables.outcomes}")
 
@@ -47,8 +49,9 @@ class OutcomeStore:
                 continue
             announce(file)
             parsed = read_outcomes(file, self._config)
+            rows = self._forgotten.without_outcomes(parsed.rows)
             with atomic.staged(copy) as stage:
-                _dated(parsed.rows, earlier, last_day or BEFORE_ANY_DAY).write_parquet(stage)
+                _dated(rows, earlier, last_day or BEFORE_ANY_DAY).write_parquet(stage)
             parsed.rows = parsed.rows.clear()
             received.append(parsed)
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 DayOutcome = Literal["promoted", "rejected", "blocked", "skipped"]
 
 WARNING = "Warning: "  # Starts a note that needs a person's attention.
+WITHHELD_NOTE = f"{WARNING}Withheld "
 
 
 class Frozen(BaseModel):

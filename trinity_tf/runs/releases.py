@@ -3,6 +3,7 @@
 import datetime as dt
 import shutil
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 
 from trinity_tf import atomic
@@ -64,3 +65,13 @@ def rollback(root: str | Path, to: int | None = None) -> Release:
         release = republish(folder, releases[version])
         mirror(folder)
     return release
+
+
+def rolled_back(releases: list[Release]) -> dict[dt.date, Release]:
+    """The days whose model a rollback took out of service, each with that rollback."""
+    undone: dict[dt.date, Release] = {}
+    for before, release in pairwise(releases):
+        if release.restored_from:
+            undone[before.day] = release
+        undone.pop(release.day, None)
+    return undone

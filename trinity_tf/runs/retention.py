@@ -3,6 +3,7 @@
 import datetime as dt
 
 from trinity_tf import atomic
+from trinity_tf.diagnostics import logger
 from trinity_tf.runs.folder import RunFolder
 from trinity_tf.runs.records import Release
 from trinity_tf.schema.config import RetentionConfig
@@ -20,11 +21,13 @@ def prune(folder: RunFolder, config: RetentionConfig, in_use_from: dt.date) -> N
             hidden = folder.models / ".expired"  # So that no half-deleted version is ever visible.
             atomic.remove(hidden)
             atomic.remove((folder.models / str(release.version)).rename(hidden))
+            logger.info("Version %d has expired", release.version)
     models = {folder.root / release.model for release in kept}
     cut = min(days[-1].day - dt.timedelta(config.days), in_use_from)
     for record in (record for record in days if record.day < cut):
         if record.artifacts:
             folder.commit(record.model_copy(update={"artifacts": {}, "expired": True}))
+            logger.info("The artifacts of %s have expired", record.day)
         for path in {*folder.root.glob(f"artifacts/{record.day}/*")} - models:
             atomic.remove(path)
 

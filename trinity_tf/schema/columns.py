@@ -1,7 +1,7 @@
 """The log's column names, and how a file's headers map onto them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from trinity_tf.errors import InputError
 from trinity_tf.schema.attributes import PREFIXES, Kind
@@ -9,9 +9,11 @@ from trinity_tf.schema.log_config import LogConfig
 from trinity_tf.schema.tasks import time_column
 
 REQUIRED = ("timestamp", "user_id", "item_id", "scenario", "click")
-POSITION = "position"
+POSITION, VARIANT = "position", "variant"
 OPTIONAL = ("card_type", "duration_s", "click_timestamp", "event_id", "request_id", POSITION)
-STANDARD = REQUIRED + OPTIONAL
+STANDARD = (*REQUIRED, *OPTIONAL, VARIANT)
+
+BASELINE = "baseline score"  # What a run folder calls the column `log.baseline`.
 
 DEFAULT_CARD_TYPE = "default"
 
@@ -26,8 +28,14 @@ def is_attribute(name: str) -> bool:
 
 def attributes(names: Iterable[str], config: LogConfig) -> list[str]:
     """The columns among `names` that the model takes as attributes."""
-    ignored = {_letters(name) for name in config.ignore}
+    ignored = {_letters(name) for name in (*config.ignore, *_baseline(config))}
     return [name for name in names if is_attribute(name) and _letters(name) not in ignored]
+
+
+def in_use(names: Sequence[str], config: LogConfig) -> list[str]:
+    """The columns among `names` that mean something."""
+    known = {*STANDARD, *reactions(config), *attributes(names, config), *_baseline(config)}
+    return [name for name in names if name in known - {VARIANT}.intersection(config.ignore)]
 
 
 def reactions(config: LogConfig) -> list[str]:
@@ -44,7 +52,7 @@ def declared_kind(name: str, config: LogConfig) -> Kind | None:
 
 def canonical(header: str, config: LogConfig) -> str:
     """Our name for a file's header: `User ID` is `user_id`, and a stranger keeps its own name."""
-    known = {_letters(name): name for name in (*STANDARD, *reactions(config))}
+    known = {_letters(name): name for name in (*STANDARD, *reactions(config), *_baseline(config))}
     known |= {_letters(theirs): ours for ours, theirs in config.columns.items()}
     if _letters(header) in known:
         return known[_letters(header)]
@@ -69,6 +77,10 @@ def rename(headers: list[str], config: LogConfig) -> list[str]:
             )
         names.append(name if name.strip() and name not in names else f"column_{position}")
     return names
+
+
+def _baseline(config: LogConfig) -> list[str]:
+    return [config.baseline] if config.baseline else []
 
 
 def _letters(name: str) -> str:

@@ -7,7 +7,14 @@ from pathlib import Path
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from trinity_tf.errors import InputError
 from trinity_tf.schema import beam_options
@@ -106,6 +113,11 @@ class ExplorationConfig(Section):
     min_slate: int = Field(default=1, ge=1)
 
 
+class AbConfig(Section):
+    control: str | None = None
+    shares: dict[str, PositiveFloat] = {}
+
+
 class RetentionConfig(Section):
     days: int = Field(default=90, ge=35, le=36_500)
     versions: int = Field(default=30, ge=6)
@@ -136,6 +148,7 @@ class Config(Section):
     validation: ValidationConfig = ValidationConfig()
     gate: GateConfig = GateConfig()
     exploration: ExplorationConfig = ExplorationConfig()
+    ab: AbConfig = AbConfig()
     retention: RetentionConfig = RetentionConfig()
     scale: ScaleConfig = ScaleConfig()
     push: PushConfig = PushConfig()

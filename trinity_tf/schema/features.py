@@ -285,6 +285,8 @@ def _label(column: str, value: str | None) -> str:
     return "%61ll" if (column, value) == ("scenario", "all") else escape(value)
 
 
+ITEM_VIEWS = ITEM_ACTIONS.cell(HISTORY, (None,), "view")  # In all scenarios.
+
 _PREFIXES = "|".join({count.prefix for count in COUNTS})
 _MEASURES = "|".join({measure for count in (*COUNTS, ITEM_SLOTS) for measure in count.measures})
 _CELL = re.compile(

@@ -20,6 +20,7 @@ _OUR_COLUMNS = (
     "event_id",
     "request_id",
     "position",
+    "variant",
     "valid_from",
 )
 _OUR_OUTPUTS = ("duration", "satisfied", "seconds", "score", "weight", "shift", "age", "outdated")
@@ -44,6 +45,7 @@ class LogConfig(Section):
     ignore: list[str] = []
     trusted: list[str] = []
     outcomes: list[str] = []
+    baseline: str | None = None
 
     @field_validator("outcomes")
     @classmethod
@@ -70,6 +72,12 @@ class LogConfig(Section):
         except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError) as error:
             raise ValueError(f"{name!r} is not a time zone such as 'Europe/Paris'") from error
         return name
+
+    @model_validator(mode="after")
+    def _baseline_apart(self) -> Self:
+        if self.baseline in ("", "user_id", "item_id", *_OUR_COLUMNS, *self.outcomes):
+            raise ValueError(f"baseline: {self.baseline!r} must be a further column, with scores")
+        return self
 
     @model_validator(mode="after")
     def _ours_on_the_left(self) -> Self:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 class Variant:
     """A model's inputs, its network, and the config defaults that differ from ours."""
 
+    description: str
     network: Literal["trinity", "ple", "pepnet"] = "trinity"
     all_card_types: bool = True  # Otherwise only the counts of the candidate's card type.
     extras: bool = True  # What the paper lacks: signals, per-scenario weights and offsets.
@@ -16,14 +17,29 @@ class Variant:
 
 _NO_GATE = {"gate": {"mode": "off"}}
 
+_ONE_CARD_TYPE = "the user's counts for the candidate's card type alone"
+
 VARIANTS = {
-    "ple": Variant("ple", all_card_types=False, defaults=_NO_GATE),
-    "pepnet": Variant("pepnet", all_card_types=False, defaults=_NO_GATE),
-    "trinity-small": Variant(all_card_types=False),
-    "trinity-no-gate": Variant(defaults=_NO_GATE),
-    "trinity-ple": Variant("ple"),
-    "trinity": Variant(),
+    "ple": Variant(
+        f"A multi-task network (Tang et al., 2020) with {_ONE_CARD_TYPE}, and no gate.",
+        "ple",
+        all_card_types=False,
+        defaults=_NO_GATE,
+    ),
+    "pepnet": Variant(
+        f"A multi-scenario network (Chang et al., 2023) with {_ONE_CARD_TYPE}, and no gate.",
+        "pepnet",
+        all_card_types=False,
+        defaults=_NO_GATE,
+    ),
+    "trinity-small": Variant(f"Trinity with {_ONE_CARD_TYPE}.", all_card_types=False),
+    "trinity-no-gate": Variant("Trinity, with every candidate promoted.", defaults=_NO_GATE),
+    "trinity-ple": Variant("Trinity's counts and gate around a PLE network.", "ple"),
+    "trinity": Variant(
+        "The user's counts in every scenario, a scenario-aware network, and a daily gate."
+    ),
     "trinity-paper": Variant(
+        "Trinity with the paper's inputs, settings and gate, and none of our additions.",
         extras=False,
         defaults={
             "gate": {"mode": "paper"},

@@ -11,6 +11,8 @@ import prometheus_client as prometheus
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
+from trinity_tf.diagnostics import logger
+
 FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"  # The library reads it as it is imported.
 
 _FILTER = "trinity_filter_candidates"
@@ -21,6 +23,7 @@ class Metrics:
     def __init__(self, version: Callable[[], int], shared: bool = False) -> None:
         """`version` gives the one that is serving. `shared` is for a worker."""
         own = self._reported = prometheus.CollectorRegistry()
+        self._included = prometheus.CollectorRegistry()
         counter = partial(prometheus.Counter, registry=own)
         gauge = partial(prometheus.Gauge, registry=own)
         requests = counter("trinity_requests", "Requests answered or refused", ["method", "code"])
@@ -49,9 +52,14 @@ class Metrics:
         else:
             prometheus.ProcessCollector(registry=own)
 
+    def include(self, collector: Collector) -> None:
+        self._included.register(collector)
+
     def observe(self, method: str, code: str, seconds: float) -> None:
         self._requests(method, code).inc()
         self._seconds(method).observe(seconds)
+        say = logger.debug if code == "OK" else logger.info
+        say("%s: %s in %.1f ms", method, code, 1000 * seconds)
 
     def observe_filter(self, scenario: str, offered: int, dropped: int) -> None:
         self._filter(scenario, "offered").inc(offered)
@@ -75,7 +83,9 @@ class Metrics:
 
     def as_text(self) -> bytes:
         self.refresh()
-        return prometheus.generate_latest(self._reported)
+        return prometheus.generate_latest(self._reported) + prometheus.generate_latest(
+            self._included
+        )
 
 
 class _Processes(Collector):

@@ -8,10 +8,11 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Self
 
-from absl import logging
 from grpc_reflection.v1alpha import reflection
 
+from trinity_tf.diagnostics import logger
 from trinity_tf.runs.folder import RunFolder
+from trinity_tf.runs.status_metrics import StatusMetrics
 from trinity_tf.schema.config import Config, load_config
 from trinity_tf.serving import health, limits, listeners, sizing, store_record
 from trinity_tf.serving.access import Access
@@ -46,7 +47,7 @@ class Server:
     seed: bool = True
     model_server: str | None = None  # A TF Serving for the ranking service to score with.
     access: Access = field(default_factory=Access)
-    announce: Callable[[str], None] = logging.info
+    announce: Callable[[str], None] = logger.info
     worker: int | None = None  # Its number under a `Supervisor`. Worker 0 does the shared chores.
 
     def __post_init__(self) -> None:
@@ -71,6 +72,7 @@ class Server:
 
             versions = Versions(scorer, None if self.model_server else manager)
             metrics = Metrics(versions.serving, shared=is_worker)
+            metrics.include(StatusMetrics(self.folder))
             self.health = health.Health([SERVICE.full_name], self.announce)
 
             def report(problem: Exception | None) -> None:

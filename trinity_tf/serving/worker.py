@@ -14,6 +14,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
+from trinity_tf.diagnostics import inherit_verbosity
 from trinity_tf.errors import InputError
 from trinity_tf.serving import limits
 from trinity_tf.serving.metrics import FOLDER_VARIABLE
@@ -60,6 +61,7 @@ class _Link:
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the supervisor too.
+    inherit_verbosity()
     pipe = Connection(int(sys.argv[1]))
     os.set_inheritable(pipe.fileno(), False)
     link = _Link(pipe)

@@ -72,7 +72,7 @@ def _in_the_log(day: dt.date, arrived: pl.DataFrame, context: Context) -> pl.Dat
     sources -= {piece.source.path for piece in context.pieces if piece.day == day}
     unchanged = [file for file in context.files if file.resolve() in sources]
     with atomic.scratch(context.folder.root) as scratch:
-        inbox = Inbox(scratch, context.config.log)
+        inbox = Inbox(context.folder.root, context.config.log, scratch)
         inbox.receive(unchanged, lambda _: None)
         pieces = (piece for piece in inbox.pieces(unchanged) if piece.day == day)
         others = concat([arrived.clear(), *(scan_file(piece.file).collect() for piece in pieces)])

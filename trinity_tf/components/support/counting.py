@@ -1,7 +1,6 @@
 """Writing a day's examples: in one piece, or in shards on this machine or on Beam."""
 
 import datetime as dt
-import math
 from collections.abc import Callable, Iterator
 from itertools import accumulate, chain, product
 from pathlib import Path
@@ -14,7 +13,7 @@ from trinity_tf.components.base import Context
 from trinity_tf.components.support.history import COUNTED, as_it_stands, read_batches, within_reach
 from trinity_tf.features.counter import EventCounter
 from trinity_tf.features.layout import Layout, layout_of
-from trinity_tf.features.sharding import SHARE, ShardedDay, keyed_file, write_keyed
+from trinity_tf.features.sharding import SHARE, ShardedDay, keyed_file, shards_for, write_keyed
 from trinity_tf.logs.reader import FAULT, concat
 from trinity_tf.logs.writer import scan_file, shard_file, write_result
 from trinity_tf.runs.events import is_among, readable, without
@@ -22,8 +21,6 @@ from trinity_tf.runs.inbox import DAY
 from trinity_tf.schema.features import Features
 
 Shares = dict[Share, pl.DataFrame]
-
-_NUMBERS_LIKE_A_ROW = 200  # Of a vector, which then takes as much memory as the rest of its event.
 
 
 def count(
@@ -43,9 +40,8 @@ def count(
     arrivals = within_reach(past, events.days)
     batches = past | {context.day: events}
     reached = [batches[day] for day in (*arrivals, context.day)]
-    row_size = 1 + sum(taste.size for taste in features.tastes) / _NUMBERS_LIKE_A_ROW
-    size = row_size * sum(batch.rows + batch.late_rows for batch in reached)
-    shards = math.ceil(size / scale.shard_rows)
+    size = sum(batch.rows + batch.late_rows for batch in reached)
+    shards = shards_for(size, features, scale.shard_rows)
 
     withheld = context.withheld
     late = [one for one in withheld if one.day in events.days]

@@ -47,27 +47,18 @@ def had_own_clicks(batches: Mapping[dt.date, Events]) -> bool:
     return bool(batches) and batches[max(batches)].has_own_clicks
 
 
-def stored_events(batches: Mapping[dt.date, Events], days: Iterable[dt.date]) -> pl.DataFrame:
+def stored_events(
+    batches: Mapping[dt.date, Events], days: Iterable[dt.date], names: set[str] | None = None
+) -> pl.DataFrame:
     """The stored rows of these calendar days, whichever day they arrived with."""
     wanted = set(days)
-    return read_batches(
-        batches, [day for day, batch in batches.items() if wanted & {*batch.days}]
-    ).filter(pl.col(DAY).is_in(sorted(wanted)))
-
-
-def recent_events(
-    batches: Mapping[dt.date, Events],
-    days: Iterable[dt.date],
-    attributes: Iterable[str],
-) -> pl.DataFrame:
-    """The stored events that a window on one of `days` can reach, and few others."""
-    return read_batches(batches, within_reach(batches, days), {*COUNTED, *attributes})
+    arrivals = [day for day, batch in batches.items() if wanted & {*batch.days}]
+    return read_batches(batches, arrivals, names).filter(pl.col(DAY).is_in(sorted(wanted)))
 
 
 def within_reach(batches: Mapping[dt.date, Events], days: Iterable[dt.date]) -> list[dt.date]:
     """The days that brought events which a window on one of `days` can reach."""
-    # A local day starts within a day of the UTC one.
-    starts = {day: ((day - dt.date(1970, 1, 1)).days - 1) * _DAY_NS - HISTORY_NS for day in days}
+    starts = {day: earliest_reached(day) for day in days}
     return [
         arrival
         for arrival, batch in batches.items()
@@ -76,6 +67,11 @@ def within_reach(batches: Mapping[dt.date, Events], days: Iterable[dt.date]) -> 
             batch.days[0] <= d and batch.last_instant_ns >= start for d, start in starts.items()
         )
     ]
+
+
+def earliest_reached(day: dt.date) -> int:
+    """No window on `day` starts before this. A local day starts within a day of the UTC one."""
+    return ((day - dt.date(1970, 1, 1)).days - 1) * _DAY_NS - HISTORY_NS
 
 
 def as_it_stands(

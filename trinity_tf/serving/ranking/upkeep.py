@@ -10,6 +10,7 @@ from pathlib import Path
 
 from trinity_tf import atomic
 from trinity_tf.runs.folder import RunFolder
+from trinity_tf.runs.forgotten import Forgotten
 from trinity_tf.schema.config import Config
 from trinity_tf.serving.ranking.scorers import Scorer
 from trinity_tf.serving.ranking.service import RankingService
@@ -47,6 +48,7 @@ def open_service(
         store = readable(store, withholding.timezone, stack)
     service = RankingService(store, scorer, config.exploration, withholding, config.log.outcomes)
     service.address = state or folder.online_state
+    service.state.forgotten = Forgotten(folder.root)
     if not read_only:
         while not migrate(service.state):
             time.sleep(_WAIT_S)

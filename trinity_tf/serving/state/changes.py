@@ -30,6 +30,7 @@ class Meta(NamedTuple):
     expired: int = -1  # The last day in UTC that has gone, or is going.
     folded: int = 0  # The position through which the values are complete.
     edge: int = 1  # The stay that satisfies, by which chunks are summarised.
+    erasures: int = 0  # With each, replicas drop their caches.
 
 
 class Delta(NamedTuple):

@@ -49,7 +49,7 @@ def write_log(
         log = concat([part for part in parts if part.height] or parts)
         if log.height:
             written += log["event_id"].n_unique()
-            with _locked(out):
+            with locked(out):
                 _merge(log, out, EPOCH + dt.timedelta(day))
     return written
 
@@ -111,7 +111,7 @@ def _attributes(objects: list[str]) -> dict[str, pl.Series]:
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path) -> Iterator[None]:
     """`trinity export` and a server's expiry may write the same day at once."""
     folder.mkdir(0o700, parents=True, exist_ok=True)
     opened = os.open(folder, os.O_RDONLY)

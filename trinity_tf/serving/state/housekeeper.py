@@ -14,8 +14,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from absl import logging
-
+from trinity_tf.diagnostics import inherit_verbosity, logger
 from trinity_tf.serving.state.exporting import write_log
 from trinity_tf.serving.state.journal import Journal
 from trinity_tf.serving.state.stores import open_store
@@ -66,11 +65,12 @@ def repeat(
             except Exception as error:
                 if failures.get(chore.__name__) != str(error):
                     failures[chore.__name__] = str(error)
-                    logging.warning("The state's chore %s failed: %s", chore.__name__, error)
+                    logger.warning("The state's chore %s failed: %s", chore.__name__, error)
 
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    inherit_verbosity()
     address, log, reactions = json.loads(sys.stdin.readline())
     tidier = Tidier(Journal(open_store(address), lambda *_: None))
 

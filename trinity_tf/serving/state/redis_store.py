@@ -172,6 +172,9 @@ class RedisStore:
     def release(self, name: str) -> None:
         self.lease(name, 0)
 
+    def scrub(self) -> None:
+        """Redis rewrites its files when its operator's settings say so."""
+
     def old_batches(self) -> Iterator[bytes]:
         start = b"-"
         while True:

@@ -4,13 +4,15 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import compress, islice
 
 from trinity_tf.features.kernel import Ints
 from trinity_tf.features.live import keys_of
 from trinity_tf.features.measures import HISTORY_NS
-from trinity_tf.serving.state.batches import EventBatch
+from trinity_tf.runs.forgotten import Forgotten
+from trinity_tf.serving.state.batches import EventBatch, columns_of
 from trinity_tf.serving.state.catalog import ItemDetails
 from trinity_tf.serving.state.changes import Change
 from trinity_tf.serving.state.describing import upserted
@@ -65,6 +67,7 @@ class State:
         self.journal = Journal(store, self._follow)
         self.tidier = Tidier(self.journal)
         self._declared: Needs | None = None
+        self.forgotten: Forgotten | None = None  # Their old impressions are passed over.
 
     @property
     def needs(self) -> Needs:
@@ -84,6 +87,8 @@ class State:
 
     def append(self, batch: EventBatch) -> None:
         self._declare()
+        if self.forgotten:
+            batch = _without(self.forgotten, batch)
         self.tidier.write(partial(resolve, batch=batch, timezone=self.withholding.timezone))
 
     def upsert(
@@ -181,10 +186,22 @@ class State:
     def _follow(self, view: View, change: Change | None) -> None:
         for feed in self._feeds:
             feed.add(change)
-        if change:
+        if change and "erasures" not in change.notes:
             self._reader.follow(view, change)
         else:
             self._reader = Reader(self.needs, self.withholding)
+
+
+def _without(forgotten: Forgotten, batch: EventBatch) -> EventBatch:
+    until = forgotten.times("user_id", set(columns_of(batch.impressions).user_id))
+    if not until:
+        return batch
+    erased = {one.event_id for one in batch.impressions if one.time <= until.get(one.user_id, -1)}
+    return replace(
+        batch,
+        impressions=[one for one in batch.impressions if one.event_id not in erased],
+        outcomes=[one for one in batch.outcomes if one.event_id not in erased],
+    )
 
 
 def _time_to_count(view: View, asked: int) -> int:

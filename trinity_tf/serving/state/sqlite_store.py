@@ -125,6 +125,14 @@ class SqliteStore:
             if name in self._leases:
                 os.close(self._leases.pop(name))
 
+    def scrub(self) -> None:
+        for database in (self._log, self._values):
+            with database.writing() as connection:
+                connection.execute("VACUUM")
+                is_busy, _, _ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+                if is_busy:
+                    raise sqlite3.OperationalError("another process keeps it busy")
+
     def old_batches(self) -> Iterator[bytes]:
         if not self._log.rows("SELECT 1 FROM main.sqlite_master WHERE name = 'batches'"):
             return

@@ -58,6 +58,9 @@ class Store(Protocol):
     def release(self, name: str) -> None:
         """Does nothing unless this object holds the lease."""
 
+    def scrub(self) -> None:
+        """Makes what was deleted unreadable in the store's files too, where that is ours to do."""
+
     def old_batches(self) -> Iterator[bytes]:
         """What formats 1 and 2 stored, oldest first; nothing if there is none."""
 

@@ -96,6 +96,18 @@ class Tidier:
         self.flush()
         self._trim(self._journal.view().meta.folded)
 
+    @contextmanager
+    def no_folds(self) -> Iterator[Callable[[], bool]]:
+        """Waits for any fold to end, and keeps others out. What it yields renews the lease."""
+        deadline = time.monotonic() + _WAIT_S
+        while time.monotonic() < deadline:
+            with self._folding.taken() as is_ours:
+                if is_ours:
+                    yield self._folding.renew
+                    return
+            time.sleep(_POLL_S)
+        raise UnavailableError("the state's store is busy with other events")
+
     def declare(self, needs: Needs) -> None:
         """From now on, every replica marks what this model counts."""
 

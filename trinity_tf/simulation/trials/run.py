@@ -16,7 +16,9 @@ from scipy.stats import t as student
 from trinity_tf.errors import InputError
 from trinity_tf.logs.writer import write_result
 from trinity_tf.pipeline.daily import Listener
-from trinity_tf.reports.pages import write_page
+from trinity_tf.reports import wording
+from trinity_tf.reports.pages import run_folder_of, write_page, write_sheet
+from trinity_tf.reports.site import link_from_site
 from trinity_tf.schema.config import Config
 from trinity_tf.simulation.trials import exploration, models
 from trinity_tf.simulation.trials.loop import Loop, Plan
@@ -43,10 +45,7 @@ class ArmResult:
 
     @property
     def versus_control(self) -> str:
-        if self.change is None:
-            return ""
-        interval = f" ± {self.margin:.1%}" if self.margin else ""  # Equal seeds show no spread.
-        return f"{self.change:+.1%}{interval}"
+        return wording.change(self.change, self.margin)
 
     def __str__(self) -> str:
         return f"{self.metric:<32} {self.arm:<9} {self.value:9.5g}  {self.versus_control}".rstrip()
@@ -71,14 +70,18 @@ def run_trials(
             by_trial.setdefault(trial, []).append(results)
         listener.noted(f"Seed {seed} is done.")
     figures = [figure for trial in by_trial for figure in summarise(trial, by_trial[trial])]
-    write_result([pl.DataFrame(figures, infer_schema_length=None)], out / "results.parquet")
+    table = pl.DataFrame(figures, infer_schema_length=None)
+    write_result([table], out / "results.parquet")
+    write_sheet(table, out / "results.csv")
     facts = {
         "budget": exploration.BUDGET,
         "min_satisfied": exploration.MIN_SATISFIED,
         "threshold": exploration.THRESHOLD,
+        "in_site": run_folder_of(out) is not None,
     }
     page = out / "index.html"
     write_page("experiment.html", page, figures=figures, seeds=seeds, plan=plan, **facts)
+    link_from_site(out)
     return figures
 
 

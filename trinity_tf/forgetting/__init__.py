@@ -1,0 +1,1 @@
+"""Erasing users from all that a run folder and its online state hold."""
