@@ -13,12 +13,18 @@ from trinity_tf.simulation.traffic import write_days as write_simulated
 
 
 def test_each_test_day_is_scored_by_the_model_deployed_before_it(trained, tmp_path):
-    write_days(tmp_path / "log", 4, launch=2)
-    write_day(tmp_path / "log", 4, make_day(4, launch=2).with_columns(click=None))
-    table = replay(tmp_path / "log", date(3), tmp_path / "out")
+    for day in range(5):
+        rows = make_day(day, launch=2).with_columns(
+            old=pl.col("item_id").str.slice(1).cast(int) % 3
+        )
+        write_day(tmp_path / "log", day, rows.with_columns(click=None) if day == 4 else rows)
+    config = Config(log={"baseline": "old"})
+    table = replay(tmp_path / "log", date(3), tmp_path / "out", config=config)
+    baseline = table[table["model"] == "baseline"].set_index(["slice", "metric"])["pooled"]
+    table = table[table["model"] == "trinity"]
 
     scores = pl.read_parquet(tmp_path / "out" / "trinity" / "predictions.parquet")
-    assert scores.columns == [*make_day(0).columns, "p_click"]
+    assert scores.columns == [*make_day(0).columns, "old", "p_click"]
     assert scores["p_click"].count() == 6000
     served = predict(trained.folder.root, make_day(3, launch=2).to_pandas())["p_click"]
     assert scores["p_click"].head(3000).to_list() == pytest.approx(list(served), abs=1e-6)
@@ -32,6 +38,16 @@ def test_each_test_day_is_scored_by_the_model_deployed_before_it(trained, tmp_pa
     assert figures.loc["cold items", "AUC"]["rows"] == 100
     assert figures.loc["all", "per-user AUC"]["pooled"] > 0.65
     assert "per-user AUC" in (tmp_path / "out" / "index.html").read_text()
+
+    day = scores.head(3000)
+    pairs = day.filter(click=1).join(day.filter(click=0), how="cross")
+    wins = (pairs["old"].cast(float) - pairs["old_right"].cast(float)).sign() / 2 + 0.5
+    assert baseline["all", "AUC"] == pytest.approx(wins.mean())
+    differences = pl.read_parquet(tmp_path / "out" / "differences.parquet")
+    lead = differences.filter(pl.col("day").is_null(), slice="all", metric="AUC").row(0, named=True)
+    assert lead["difference"] == pytest.approx(overall["pooled"] - wins.mean())
+    assert 0 < lead["margin"] < lead["difference"]
+    assert "trinity against baseline" in (tmp_path / "out" / "index.html").read_text()
 
     spared = pl.read_parquet(tmp_path / "out" / "exploration.parquet").filter(slice="all")
     assert spared["policy"].to_list() == ["audience", "audience", "paper", "paper"]

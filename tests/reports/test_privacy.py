@@ -22,7 +22,7 @@ def write_people(log, day):
 
 
 def pages(folder):
-    return "".join(page.read_text() for page in folder.reports.rglob("*.html"))
+    return "".join(page.read_text() for page in folder.reports.rglob("*.[hc][ts]*"))
 
 
 def test_no_page_or_statistic_names_a_user(tmp_path):
@@ -39,8 +39,8 @@ def test_no_page_or_statistic_names_a_user(tmp_path):
     refresh_site(pipeline.folder)
     shown = pages(pipeline.folder)
     assert ID not in shown
-    assert "sport (" in shown
-    assert "#1 (" in shown
+    assert '"sport"' in shown
+    assert '"#1"' in shown
     for name in ("statistics.pb", "artifact.json"):
         for file in pipeline.folder.root.glob(f"artifacts/*/*/{name}"):
             assert ID.encode() not in file.read_bytes()

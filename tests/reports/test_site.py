@@ -1,31 +1,15 @@
 import shutil
 
+import polars as pl
 import pytest
-from playwright.sync_api import sync_playwright
 
 from tests.support import NEW_SCENARIO, artifact, date
 from trinity_tf import Server, rollback
 from trinity_tf.backend import tf
-from trinity_tf.components.artifacts import Model, Statistics
+from trinity_tf.components.artifacts import Explanation, Model, Statistics
 from trinity_tf.engines.tfdv import tfdv
 from trinity_tf.reports.site import refresh_site
 from trinity_tf.runs.folder import RunFolder
-
-
-@pytest.fixture
-def page():
-    """A page that fails the test on any network request, script error or dialog."""
-    browser = shutil.which("chromium") or pytest.skip("chromium is not installed")
-    with sync_playwright() as playwright:
-        page = (
-            playwright.chromium.launch(executable_path=browser).new_context(offline=True).new_page()
-        )
-        problems = []
-        page.on("request", lambda r: r.url.startswith("file:") or problems.append(r.url))
-        page.on("pageerror", problems.append)
-        page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
-        yield page
-    assert problems == []
 
 
 def test_a_copy_of_the_site_works_offline(root, tmp_path, page):
@@ -35,28 +19,53 @@ def test_a_copy_of_the_site_works_offline(root, tmp_path, page):
     refresh_site(RunFolder(root))
     page.goto((shutil.copytree(root / "reports", tmp_path / "copy") / "index.html").as_uri())
     assert "restores version 1" in page.inner_text(".lead")
-    assert page.locator(".tag").all_inner_texts()[:2] == ["rollback", "promoted"]
-    assert NEW_SCENARIO[:24] in page.text_content("figure")
+    assert page.locator("td .tag").all_inner_texts()[:3] == ["rollback", "promoted", "rolled back"]
+    assert NEW_SCENARIO in page.locator("summary").all_inner_texts()
     assert page.locator("tr:has-text('Beta(')").first.locator("td").all_inner_texts()[::2] == [
         "home",
         "70",
         "50",
     ]
+    scores = pl.read_csv(tmp_path / "copy" / "scenarios.csv").filter(scenario="home")["auc"]
+    assert scores.is_null().to_list() == [True, False, False]  # No model served the first day.
 
     page.click(f"td a:text('{date(2)}')")
     for text in (
         f"Scenario {NEW_SCENARIO}",
+        "All scenarios, pooled",
         "The mix of values in scenario",
-        "log loss",
+        "rolled back to version 1",
+        "What matters to this model",
+        "using the CPU",
         "Lineage",
     ):
         assert text in page.inner_text("body")
+    moved = page.locator(".moved tr:has-text('scenario')").first.inner_text()
+    assert "went from 0.0% to 30.0%" in moved
+
     page.fill("#search", "7d home CLICK")
-    names = page.locator(".features tbody tr:visible td:first-child")
+    names = page.locator(".features > tbody > tr > td:first-child button")
     cards = [f"7d_home_{card}_click" for card in ("answer", "news", "video")]
     assert sorted(names.all_inner_texts()) == [*cards, "item_7d_home_click"]
-    page.locator("button:text('Mean'):visible").first.click()
-    assert names.all_inner_texts()[2] == "7d_home_answer_click"
+    assert "The user's clicks on home_news, in the last 7 days" in page.inner_text(".features")
+    page.click("button[data-key=mean]")
+    assert names.all_inner_texts()[3] == "7d_home_answer_click"
+    page.select_option("#scenario", label=NEW_SCENARIO)
+    assert "7d_home_news_click" in names.all_inner_texts()
+    page.fill("#search", "topic")
+    names.first.click()
+    assert "sport" in page.inner_text(".bins")
+    page.fill("#search", "nothing like it")
+    assert page.inner_text("#found").startswith("No feature matches")
+
+
+def test_the_inputs_that_drive_clicks_matter_most(trained):
+    found = artifact(trained, Explanation, 2).importances
+    loss = {one.group: one.loss for one in found if one.scenario == "home"}
+    of_item = loss["Item id"] + loss["Item attributes and card type"] + loss["Item counts"]
+    assert of_item > 0.05
+    assert abs(loss["Context and hour"]) < 0.01
+    assert {one.scenario for one in found} == {"home", NEW_SCENARIO}
 
 
 def test_the_raw_statistics_and_curves_open_in_their_own_tools(trained):

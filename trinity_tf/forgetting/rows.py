@@ -13,6 +13,7 @@ from trinity_tf.errors import InputError
 from trinity_tf.features.sharding import USER_HASH, stable_hash
 from trinity_tf.forgetting.files import replaced
 from trinity_tf.logs.discovery import DERIVED
+from trinity_tf.logs.parsing import FAULT
 from trinity_tf.logs.writer import scan_file
 from trinity_tf.runs.forgotten import Forgotten
 
@@ -49,12 +50,18 @@ def erase_rows(file: Path, users: pl.Series, forgotten: Forgotten) -> int:
         rows = scan_file(file)
         is_theirs = _is_theirs(rows, users, forgotten)
         count = rows.filter(is_theirs).select(pl.len()).collect(engine="streaming").item()
-    if count:
+        kept = rows.filter(~is_theirs)
+        # In a row that has slipped, the id is in another column, and the row's fault quotes it.
+        quotes = (("'" + users) + "'").implode()
+        is_quoted = FAULT in rows.collect_schema() and _has(kept, FAULT, quotes)
+    if is_quoted:
+        kept = kept.with_columns(pl.col(FAULT).str.replace_many(quotes, ["the cell"]))
+    if count or is_quoted:
         # Readers skip by row group, and tell our results from a log by the mark.
         group_rows = pq.read_metadata(file).row_group(0).num_rows
         mark = {DERIVED: "1"} if DERIVED in pl.read_parquet_metadata(file) else None
         with replaced(file) as stage:
-            rows.filter(~is_theirs).sink_parquet(stage, row_group_size=group_rows, metadata=mark)
+            kept.sink_parquet(stage, row_group_size=group_rows, metadata=mark)
     return count
 
 
@@ -71,6 +78,10 @@ def recount_examples(folder: Path) -> None:
         with replaced(folder / ARTIFACT_FILE) as stage:
             changed = examples.model_copy(update={"rows": rows, "clicks": clicks})
             stage.write_text(changed.model_dump_json(indent=2), encoding="utf-8")
+
+
+def _has(rows: pl.LazyFrame, column: str, texts: pl.Series) -> bool:
+    return rows.select(pl.col(column).str.contains_any(texts).any()).collect().item()
 
 
 def _is_theirs(rows: pl.LazyFrame, users: pl.Series, forgotten: Forgotten) -> pl.Expr:

@@ -103,7 +103,8 @@ def _taken_back(view: View, found: _Found, ids: Sequence[int]) -> Change:
     deltas = Marker(NO_ROWS, rows, rules).deltas(keys)
     del deltas["users"]
     for delta in deltas.values():
-        delta.marks.table[:, live.AMOUNT] *= -1
+        amounts = delta.marks.table[:, live.AMOUNT]
+        np.negative(amounts, out=amounts)
     rows.numbers[:, row.FILED] = np.maximum(rows.numbers[:, row.FILED], view.meta.expired + 1)
     _blank(rows, np.ones(rows.size, bool))
     return Change(rows, deltas)
