@@ -3,7 +3,7 @@ import traceback
 import pytest
 
 from tests.support import date, outcomes, untrained, write_days
-from trinity_tf import Config, InputError
+from trinity_tf import Config, InputError, UnavailableError
 from trinity_tf.engines.beam import run_each
 from trinity_tf.reports.site import refresh_site
 from trinity_tf.runs.folder import RunFolder
@@ -69,7 +69,7 @@ def fail_with_the_secret(_):
     ],
 )
 def test_an_error_shows_no_secret(mistake, capfd):
-    with pytest.raises(InputError, match="scale.beam") as raised:
+    with pytest.raises((InputError, UnavailableError), match="scale.beam") as raised:
         mistake()
     assert SECRET not in "".join([*traceback.format_exception(raised.value), *capfd.readouterr()])
 

@@ -36,7 +36,8 @@ def test_both_trials_run_in_a_closed_loop(tmp_path, monkeypatch):
     assert figures[exploration.SATISFACTION, "audience"].change > 0
     assert figures[exploration.SERVED, "audience"].value == 1
     assert figures[models.SECONDS, "trinity"].value > 0
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["index.html", "results.parquet"]
+    written = {path.name for path in tmp_path.iterdir()}
+    assert written == {"index.html", "results.csv", "results.parquet"}
 
 
 def test_an_unknown_arm_is_refused(tmp_path):

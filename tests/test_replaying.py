@@ -115,7 +115,7 @@ def test_a_launch_is_rehearsed_as_if_the_scenario_had_no_earlier_rows(trained, t
 
 
 def test_a_launch_of_an_unknown_scenario_is_refused(trained, tmp_path):
-    with pytest.raises(InputError, match=r"no rows of scenario 'hom' .* scenarios are home"):
+    with pytest.raises(InputError, match=r"no rows of scenario 'hom' .* scenarios are .*home"):
         replay(trained.data, None, tmp_path, launches={"hom": "2024-03-02"})
 
 

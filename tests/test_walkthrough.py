@@ -12,7 +12,9 @@ from tests.support import REPO
 
 def free_ports(count):
     with contextlib.ExitStack() as stack:
-        servers = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        servers = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
         return [str(server.getsockname()[1]) for server in servers]
 
 
@@ -41,8 +43,8 @@ def test_the_walkthrough_runs_as_written(tmp_path):
     said = (tmp_path / "output").read_text()
     assert status == 0, said
     assert "for the baseline, old_score: +0." in said
-    assert said.count('"item_id"') == 3
-    assert re.search(r"Scenario copilot:\n.*\n.*\n +click rate +trinity .* better", said)
+    assert re.search(r'"item_ids":\["\d+","\d+","\d+"\]', said)
+    assert re.search(r"time spent +trinity .* better", said)
     reports = tmp_path / "run" / "reports"
     assert "against the baseline" in (reports / "days" / "2025-03-03.html").read_text()
     assert "split passes" in (reports / "ab" / "index.html").read_text()

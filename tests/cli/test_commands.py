@@ -30,9 +30,9 @@ def test_the_scheduler_entry_runs_a_day_and_reports_a_blocked_one(root, tmp_path
     }
     command = re.sub("|".join(paths), lambda match: str(paths[match[0]]), command)
     mail = subprocess.run(command, shell=True, capture_output=True, text=True).stdout
-    read, blocked, judged, serving, _ = mail.splitlines()
-    assert read == "Read 6,000 rows from 2 files."
-    assert mail == root.with_suffix(".log").read_text()
+    devices, blocked, judged, serving, _ = mail.splitlines()
+    assert devices.startswith("Training uses ")
+    assert root.with_suffix(".log").read_text() == "Read 6,000 rows from 2 files.\n" + mail
     assert re.match(r"2024-03-04 +3,000 rows +blocked .*no column click", blocked)
     assert re.match(r"2024-03-05 +3,000 rows .*home: AUC 0\.\d+ COPC \d\.\d+ .*version", judged)
     assert serving.startswith("Serving version")

@@ -19,7 +19,8 @@ class Notes(Listener, list):
         return True
 
     def noted(self, message):
-        self.append(message)
+        if not message.startswith("Training uses"):
+            self.append(message)
 
 
 def day(number, rows=ROWS):

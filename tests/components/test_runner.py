@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import Accept, artifact, outcomes, untrained, write_days
-from trinity_tf import Artifact, Component, Context, InputError
+from trinity_tf import Artifact, Component, Context, InputError, UnavailableError
 from trinity_tf.components.artifacts import Events, Examples, Model
 from trinity_tf.components.base import LINEAGE_FILE, Lineage
 from trinity_tf.pipeline.runner import wire
@@ -56,5 +56,8 @@ def test_lineage_names_inputs_config_and_parent(trained):
 def test_two_runs_cannot_share_a_folder(tmp_path):
     write_days(tmp_path / "log", 1)
     pipeline = untrained(tmp_path)
-    with pipeline.folder.locked(), pytest.raises(InputError, match="another command is writing"):
+    with (
+        pipeline.folder.locked(),
+        pytest.raises(UnavailableError, match="another command is writing"),
+    ):
         untrained(tmp_path).run()

@@ -3,6 +3,7 @@
 import datetime as dt
 import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,10 @@ from trinity_tf.schema.features import is_cell
 
 
 def unpacked(folder):
-    shutil.unpack_archive(Path(__file__).with_name("format1.tar.xz"), folder, filter="data")
+    folder.mkdir(exist_ok=True)
+    subprocess.run(
+        ["tar", "-xf", Path(__file__).with_name("format1.tar.xz"), "-C", folder], check=True
+    )
     return folder / "run"
 
 

@@ -64,7 +64,7 @@ def write(folder, files):
 
 
 def items(data, notes=None):
-    log = read_log(data, LogConfig(), note=None if notes is None else notes.append)
+    log = read_log(data, LogConfig(), note=([] if notes is None else notes).append)
     return "".join(sorted(log["item_id"]))
 
 

@@ -40,7 +40,7 @@ def read(tmp_path):
             (tmp_path / f"{name}.csv").write_text(text)
         paths = "".join(f'tables.{name} = "{name}.csv"\n' for name in tables)
         (tmp_path / "trinity.toml").write_text(f"[log]\n{paths}{settings}")
-        note = None if notes is None else notes.append
+        note = ([] if notes is None else notes).append
         return read_log(tmp_path, load_config(None, tmp_path).log, note=note)
 
     return read

@@ -52,7 +52,8 @@ def test_a_copy_of_the_site_works_offline(root, tmp_path, page):
     assert names.all_inner_texts()[3] == "7d_home_answer_click"
     page.select_option("#scenario", label=NEW_SCENARIO)
     assert "7d_home_news_click" in names.all_inner_texts()
-    page.fill("#search", "topic")
+    page.fill("#search", "item_topic")
+    page.select_option("#group", "Attributes")
     names.first.click()
     assert "sport" in page.inner_text(".bins")
     page.fill("#search", "nothing like it")

@@ -8,7 +8,7 @@ from moto.server import ThreadedMotoServer
 from s3fs import S3FileSystem
 
 from tests.scale.fake_gcs import FakeGcs
-from trinity_tf import Config, InputError, Pipeline, rollback
+from trinity_tf import Config, InputError, Pipeline, UnavailableError, rollback
 from trinity_tf.runs import destination
 from trinity_tf.runs.destination import GRAPH, read_export
 from trinity_tf.runs.folder import RELEASE_FILE, RunFolder
@@ -133,7 +133,7 @@ def test_wherever_the_store_goes_down_the_highest_version_loads(site, monkeypatc
             try:
                 mirror(site.folder)
                 break
-            except InputError as error:
+            except UnavailableError as error:
                 assert f"{site.url}: the network is down" in str(error)
         visible = {name: x for name, x in site.files().items() if name[0] != "."}
         assert old.items() <= visible.items() <= (old | new).items()
@@ -159,7 +159,9 @@ def test_an_interrupted_upload_leaves_nothing(site, monkeypatch, step):
 def test_a_file_that_arrives_damaged_is_not_published(site, monkeypatch):
     real = site.store.pipe_file
     monkeypatch.setattr(site.store, "pipe_file", lambda path, data: real(path, data[:100_000]))
-    with pytest.raises(InputError, match=r"partial/saved_model\.pb differs from what was sent"):
+    with pytest.raises(
+        UnavailableError, match=r"partial/saved_model\.pb differs from what was sent"
+    ):
         mirror(site.folder)
     assert site.files() == {}
 

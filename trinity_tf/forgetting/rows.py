@@ -52,7 +52,7 @@ def erase_rows(file: Path, users: pl.Series, forgotten: Forgotten) -> int:
         count = rows.filter(is_theirs).select(pl.len()).collect(engine="streaming").item()
         kept = rows.filter(~is_theirs)
         # In a row that has slipped, the id is in another column, and the row's fault quotes it.
-        quotes = (("'" + users) + "'").implode()
+        quotes = [f"'{name}'" for name in users]
         is_quoted = FAULT in rows.collect_schema() and _has(kept, FAULT, quotes)
     if is_quoted:
         kept = kept.with_columns(pl.col(FAULT).str.replace_many(quotes, ["the cell"]))
@@ -80,7 +80,7 @@ def recount_examples(folder: Path) -> None:
             stage.write_text(changed.model_dump_json(indent=2), encoding="utf-8")
 
 
-def _has(rows: pl.LazyFrame, column: str, texts: pl.Series) -> bool:
+def _has(rows: pl.LazyFrame, column: str, texts: list[str]) -> bool:
     return rows.select(pl.col(column).str.contains_any(texts).any()).collect().item()
 
 

@@ -24,6 +24,14 @@ def log(out: str, rows: str, days: str, columns: str) -> None:
     events.select(kept).write_parquet(out)
 
 
+def shuffled(data: str, out: str) -> None:
+    """The same rows in no order, and each user split into many."""
+    rows = pl.read_parquet(data).sample(fraction=1, shuffle=True, seed=0)
+    parts = max(rows.height // 50 // rows["user_id"].n_unique(), 1)
+    user = pl.format("{}-{}", "user_id", pl.int_range(pl.len()) % parts)
+    rows.with_columns(user_id=user).write_parquet(out)
+
+
 def arrays(data: str, out: str) -> None:
     """The counts as they are and in nine buckets, two ids and two labels."""
     rows = pl.concat(tensor_blocks(read_log(Path(data), LogConfig())))
@@ -54,4 +62,4 @@ def tf_records(data: str, out: str) -> None:
 
 
 if __name__ == "__main__":
-    main(log, arrays, tf_records)
+    main(log, shuffled, arrays, tf_records)
