@@ -48,21 +48,31 @@ def trained(rows: int) -> tuple[Run, Path]:
     return run("trinity_tf", "run", "--data", log(rows, 1), "--root", root), root
 
 
+def _logs(large: int) -> Iterator[tuple[str, Path]]:
+    yield "200,000 rows", log(200_000, 40, "required")
+    in_order, shuffled = log(large, 40, "required"), _FOLDER / f"shuffled-{large}.parquet"
+    yield f"{large:,} rows", in_order
+    contender("inputs", "shuffled", in_order, shuffled)
+    yield f"{large:,} shuffled", shuffled
+
+
 def counts() -> Iterator[Race]:
-    for rows in (200_000, 2_000_000):
-        data = log(rows, 40, "required")
+    for size, data in _logs(2_000_000):
         ours, theirs = (contender(name, "in_memory", data) for name in ("ours", "polars_counts"))
         if ours.result["sums"] != theirs.result["sums"]:
             raise RuntimeError("the two tensors differ")
-        yield "Count tensor, in memory", f"{rows:,} rows", ours, {"Polars": theirs}
+        yield "Count tensor, in memory", size, ours, {"Polars": theirs}
 
 
 def features() -> Iterator[Race]:
-    for rows in (200_000, 8_000_000):
-        data = log(rows, 40, "required")
-        ours = run("trinity_tf", "features", "--data", data, "--out", _FOLDER / "ours.parquet")
-        theirs = contender("polars_counts", "to_file", data, _FOLDER / "theirs.parquet")
-        yield "`trinity features`, whole process", f"{rows:,} rows", ours, {"Polars": theirs}
+    files = _FOLDER / "ours.parquet", _FOLDER / "theirs.parquet"
+    for size, data in _logs(8_000_000):
+        theirs = contender("polars_counts", "to_file", data, files[1])
+        for options in ([], ["--by-user"]) if "shuffled" in size else ([],):
+            ours = run("trinity_tf", "features", "--data", data, "--out", files[0], *options)
+            larger = files[0].stat().st_size / files[1].stat().st_size
+            work = f"`{' '.join(['trinity features', *options])}`, to a file {larger:.1f}× as large"
+            yield work, size, ours, {"Polars": theirs}
 
 
 def training() -> Iterator[Race]:

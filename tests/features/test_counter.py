@@ -5,13 +5,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import REPO
+from tests.support import REPO, make_day
 from trinity_tf import InputError, compute_features
 from trinity_tf.features import counter as counting
 from trinity_tf.features.counter import EventCounter
 from trinity_tf.features.layout import Layout
+from trinity_tf.features.tensor import by_user, tensor_blocks
+from trinity_tf.logs.reader import read_log
 from trinity_tf.logs.timestamps import INSTANT
 from trinity_tf.schema.features import SURFACE, Features, cross, is_cell, window_seconds
+from trinity_tf.schema.log_config import LogConfig
 
 SECOND = 10**9
 WINDOWS = {"1h": 3600, "1d": 86_400, "7d": 7 * 86_400, "30d": 30 * 86_400}
@@ -129,3 +132,12 @@ def test_names_stay_distinct_and_within_limits():
         Layout(["a", "a_b"], ["c", "b_c"])
     with pytest.raises(InputError, match="group the rare values"):
         Layout(["a"], [str(n) for n in range(5000)])
+
+
+def test_a_shuffled_log_and_one_grouped_by_user_get_the_same_counts():
+    log = read_log(make_day(0).to_pandas(), LogConfig()).with_row_index("n")
+    shuffled = log.sample(fraction=1, shuffle=True, seed=0)
+    grouped = by_user(shuffled)
+    assert grouped["user_id"].rle_id().max() + 1 == log["user_id"].n_unique()
+    in_order, *others = (pl.concat(tensor_blocks(one)) for one in (log, shuffled, grouped))
+    assert all(table.sort("n").equals(in_order) for table in others)

@@ -67,7 +67,10 @@ def parse(argv: list[str]) -> argparse.Namespace:
     convert.add_argument("format", choices=("kuairand", "mind", "ebnerd"))
     convert.add_argument("source", type=Path, metavar="SRC", help="the data set's folder")
 
-    add("features", "add the user count tensor to a log", "data", "file")
+    features = add("features", "add the user count tensor to a log", "data", "file")
+    features.add_argument(
+        "--by-user", action="store_true", help="group the rows by user, for a smaller file"
+    )
 
     run = add("run", "train, gate and push for every day not yet processed", "data", "root")
     run.add_argument(

@@ -34,7 +34,7 @@ def import_log(arguments: Namespace) -> None:
 
 
 def features(arguments: Namespace) -> None:
-    from trinity_tf.features.tensor import tensor_blocks
+    from trinity_tf.features.tensor import by_user, tensor_blocks
     from trinity_tf.logs.reader import read_log
     from trinity_tf.logs.writer import check_output, write_result
     from trinity_tf.schema import columns
@@ -46,6 +46,7 @@ def features(arguments: Namespace) -> None:
     used = columns.in_use(log.columns, config)
     if ignored := [name for name in log.columns if name not in used]:
         say(f"Ignored columns, copied as they are: {', '.join(ignored)}.")
+    log = by_user(log) if arguments.by_user else log
     write_result(tensor_blocks(log, settings.features.windows), arguments.out)
     say(f"Wrote {log.height:,} rows to {arguments.out}.")
 

@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 import numba
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 Ints = NDArray[np.integer]
 
 NEVER = -1
 
+_SHUFFLED = 8  # Times are, if they step back more often than once in this many.
 _TILE_ROWS = 256
 _ROWS_PER_THREAD = 8192
 
@@ -93,7 +95,11 @@ def _in_threads(work: Callable[[int, int], None], rows: int, rows_per_thread: in
 
 
 def _by_time(time: Ints) -> Ints:
-    return np.argsort(time, kind="stable")
+    """NumPy is fastest on a few runs that are in order, as most logs are, and Polars on others."""
+    if np.count_nonzero(time[1:] < time[:-1]) < len(time) // _SHUFFLED:
+        return np.argsort(time, kind="stable")
+    order = pl.DataFrame({"time": time}).select(pl.arg_sort_by("time", maintain_order=True))
+    return order.to_series().to_numpy().astype(np.int64)
 
 
 @numba.njit(cache=True, nogil=True)

@@ -20,6 +20,11 @@ def tensor_blocks(log: pl.DataFrame, windows: tuple[str, ...] = WINDOWS) -> Iter
     return EventCounter(log, layout_of(log, Features(windows=windows))).tensor()
 
 
+def by_user(log: pl.DataFrame) -> pl.DataFrame:
+    """Each user's rows together and in time order. Their counts then compress far better."""
+    return log.sort(pl.col("user_id").hash(), "timestamp").rechunk()
+
+
 def compute_features(data: Data, config: Config | str | Path | None = None) -> "pd.DataFrame":
     """The log's rows, in their own order, with one column for each cell of the user tensor."""
     settings = load_config(config, data)

@@ -38,7 +38,8 @@ def write_result(blocks: Iterable[pl.DataFrame], out: Path) -> None:
         table = register_io_source(source, schema=first.schema)
         table.sink_parquet(
             stage,
-            compression="snappy",
+            compression="zstd",
+            compression_level=1,
             row_group_size=max(first.height, 1),  # A group for each block needs no copying.
             metadata={DERIVED: "1"},
         )

@@ -47,7 +47,7 @@ def in_memory(data: str) -> dict:
 
 
 def to_file(data: str, out: str) -> None:
-    tensor(pl.scan_parquet(data)).sink_parquet(out, compression="snappy")
+    tensor(pl.scan_parquet(data)).sink_parquet(out, compression="zstd", compression_level=1)
 
 
 if __name__ == "__main__":
