@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from tests.support import artifact, date, make_day, untrained, write_day
-from trinity_tf import Config, InputError, Pipeline, Server, forget
+from trinity_tf import Config, InputError, Pipeline, Server, forget, replay
 from trinity_tf.components.artifacts import Events, Examples, Model
 from trinity_tf.pipeline.integrity import is_whole
 from trinity_tf.serving.state.batches import Impression
@@ -114,3 +114,16 @@ def test_a_running_server_and_the_next_model_know_the_user_no_more(trained, root
 def test_no_id_is_refused(root):
     with pytest.raises(InputError, match="give from 1 to"):
         forget(root, [" "])
+
+
+def test_a_replay_in_the_reports_does_not_bring_the_user_back(tmp_path):
+    for day in range(2):
+        rows = make_day(day).with_columns(pl.col("user_id").replace("u7", NAME))
+        write_day(tmp_path / "log", day, rows)
+    untrained(tmp_path).run()
+    forget(tmp_path / "run", NAME)
+    reports = tmp_path / "run" / "reports"
+    replay(tmp_path / "log", date(1), reports / "replay")
+    assert holders(tmp_path / "run", NAME) == []
+    assert 'href="replay/index.html"' in (reports / "index.html").read_text()
+    assert 'href="../index.html"' in (reports / "replay" / "index.html").read_text()

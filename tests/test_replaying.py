@@ -127,3 +127,16 @@ def test_a_withheld_day_is_left_out_of_the_next_days_counts(tmp_path):
     served = predict(tmp_path / "out" / "trinity" / "run", make_day(3).to_pandas())
     assert scores["p_click"].to_list() == pytest.approx(list(served["p_click"]), abs=1e-6)
     assert scores["click"].sum() / scores["p_click"].sum() == pytest.approx(1, abs=0.15)
+
+
+def test_predictions_are_the_same_from_shuffled_files_counted_in_shards(trained, tmp_path):
+    rows = pl.concat(make_day(day, 1000, launch=2) for day in (3, 4)).with_row_index("n")
+    whole = predict(trained.folder.root, rows.to_pandas())
+    shuffled = rows.sample(fraction=1, shuffle=True, seed=0)
+    for number, part in enumerate(shuffled.iter_slices(700)):
+        part.write_parquet(tmp_path / f"{number}.parquet")
+    parts = predict(trained.folder.root, tmp_path, Config(scale={"shard_rows": 3000}))
+    assert list(parts["n"]) == shuffled["n"].to_list()
+    assert list(parts.sort_values("n")["p_click"]) == pytest.approx(
+        list(whole["p_click"]), abs=1e-6
+    )

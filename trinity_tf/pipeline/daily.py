@@ -8,29 +8,24 @@ from pathlib import Path
 from typing import Self
 
 from trinity_tf.components.artifacts import (
-    Evaluation,
-    Events,
-    Examples,
-    Monitoring,
     Split,
-    Validation,
 )
-from trinity_tf.components.base import Artifact, Component, Context, Verdict
+from trinity_tf.components.base import Component, Context
 from trinity_tf.diagnostics import logger
 from trinity_tf.errors import InputError
 from trinity_tf.logs.discovery import Listing, describe_passed_over, find_files, no_rows
 from trinity_tf.logs.reader import describe_reading
+from trinity_tf.pipeline.day_record import record_of
 from trinity_tf.pipeline.repair import repair
 from trinity_tf.pipeline.runner import run_steps, wire
 from trinity_tf.runs.folder import RunFolder
 from trinity_tf.runs.inbox import Inbox, Piece
 from trinity_tf.runs.last_run import failure_noted, note_progress, note_success
 from trinity_tf.runs.mirror import mirror
-from trinity_tf.runs.records import DayRecord, ScenarioDay, ScenarioResult
+from trinity_tf.runs.records import DayRecord
 from trinity_tf.runs.retention import prune
 from trinity_tf.runs.strays import hold_strays
 from trinity_tf.runs.tables import RunTables, column_of
-from trinity_tf.runs.withheld import covers, in_order
 from trinity_tf.schema.config import Config, load_config
 from trinity_tf.schema.log_config import LogConfig
 
@@ -228,7 +223,9 @@ class DailyPipeline:
         )
         listener.working(f"{day}")
         steps = wire(self.components) if pieces else []
-        return _record(context, run_steps(steps, context, lambda s: listener.working(f"{day} {s}")))
+        return record_of(
+            context, run_steps(steps, context, lambda s: listener.working(f"{day} {s}"))
+        )
 
     def _prune(self, last: DayRecord) -> None:
         """Only after a day that says which earlier days training still reads."""
@@ -296,43 +293,3 @@ def _days_to_do(with_rows: list[dt.date], history: list[DayRecord]) -> list[dt.d
             ]
             previous = day
     return days
-
-
-def _record(context: Context, made: list[Artifact]) -> DayRecord:
-    undecided = "No component gave a verdict." if made else "The log has no rows for this day."
-    verdicts = [
-        Verdict(outcome="skipped", reason=undecided),
-        *(a.verdict for a in made if a.verdict),
-    ]
-    rows, scenarios, names = 0, {}, []
-    kept_out: list[ScenarioDay] = []
-    let_in: list[ScenarioDay] = []
-    for artifact in made:
-        if isinstance(artifact, Events):
-            rows, names = artifact.rows, artifact.scenarios
-        if isinstance(artifact, Validation):
-            kept_out, let_in = artifact.kept_out, artifact.let_in
-        if isinstance(artifact, Monitoring):
-            scenarios = {n: ScenarioResult(**vars(s)) for n, s in artifact.scenarios.items()}
-        if isinstance(artifact, Evaluation) and context.deployed is None:
-            for name in scenarios.keys() & artifact.scenarios.keys():
-                size = scenarios[name].model_dump(include={"rows", "clicks"})
-                scenarios[name] = ScenarioResult(**vars(artifact.scenarios[name]) | size)
-    # Any component may block the day. Only the validator says which scenarios it means.
-    if verdicts[-1].outcome == "blocked" and not (isinstance(made[-1], Validation) and kept_out):
-        kept_out = [*kept_out, ScenarioDay(context.day)]
-    serving = context.folder.serving()
-    return DayRecord(
-        day=context.day,
-        outcome=verdicts[-1].outcome,
-        reason=verdicts[-1].reason,
-        rows=rows,
-        serving_version=serving.version if serving else None,
-        scenarios=scenarios,
-        withheld=sorted(n for n in scenarios or names if covers(kept_out, context.day, n)),
-        let_in=let_in,
-        kept_out=in_order(kept_out),
-        notes=[note for artifact in made for note in artifact.notes],
-        columns=[line for one in made if isinstance(one, Examples) for line in one.taken],
-        artifacts={type(artifact).__name__: context.relative(artifact.path) for artifact in made},
-    )
