@@ -36,7 +36,7 @@ class Erased:
     def lines(self) -> Iterator[str]:
         whom = "1 user" if self.users == 1 else f"{self.users:,} users"
         if not (self.stored_events or self.online_events or self.models):
-            yield "Found no such user in the processed days or the online state. Check the spelling."
+            yield "Found no such user in the processed days or the online state."
         else:
             yield (
                 f"Erased {whom}: {self.stored_events:,} events from the run folder, "
