@@ -14,6 +14,7 @@ from trinity_tf.errors import InputError
 from trinity_tf.logs.discovery import DERIVED
 from trinity_tf.schema.config import CONFIG_NAME
 
+_LEAST_GROUP_CELLS = 2**21
 _WRITTEN_BY = "# Written by `trinity {}`.\n"
 
 
@@ -34,13 +35,15 @@ def write_result(blocks: Iterable[pl.DataFrame], out: Path) -> None:
         yield first
         yield from rest
 
+    # A group for each block needs no copying, but the first block may be small or empty.
+    group_rows = max(first.height, _LEAST_GROUP_CELLS // max(first.width, 1), 1)
     with atomic.staged(out) as stage:
         table = register_io_source(source, schema=first.schema)
         table.sink_parquet(
             stage,
             compression="zstd",
             compression_level=1,
-            row_group_size=max(first.height, 1),  # A group for each block needs no copying.
+            row_group_size=group_rows,
             metadata={DERIVED: "1"},
         )
 
