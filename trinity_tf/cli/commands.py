@@ -70,7 +70,7 @@ def status(arguments: Namespace) -> int:
     from trinity_tf.runs.status import status
 
     folder = RunFolder.open(arguments.root, only_records=True)
-    needs_a_person = bool(_concerns(folder))
+    fails_check = arguments.check and bool(_concerns(folder))
     if arguments.json:
         print(json.dumps(status(arguments.root), indent=2))
     elif arguments.prometheus:
@@ -85,9 +85,9 @@ def status(arguments: Namespace) -> int:
             for note in record.notes:
                 say(f"    {note}")
         _summarise(folder)
-        if arguments.check and not needs_a_person:
+        if arguments.check and not fails_check:
             say("Nothing needs a person.")
-    return NEEDS_A_PERSON if arguments.check and needs_a_person else 0
+    return NEEDS_A_PERSON if fails_check else 0
 
 
 def ab(arguments: Namespace) -> None:

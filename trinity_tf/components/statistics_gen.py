@@ -40,9 +40,9 @@ class StatisticsGen(Component):
         log, options = _log_columns(events, examples, own_day), context.config.scale.beam
         sample = _sample(log, events.rows or events.late_rows, _MAX_ROWS)
         scenarios = _largest_scenarios(sample) if self.detailed else []
-        samples = _slices(sample, scenarios)
+        samples = {name: rows.collect() for name, rows in _slices(sample, scenarios).items()}
         if options is None:
-            found = [statistics_in_memory(rows.collect(), _BUCKETS) for rows in samples.values()]
+            found = [statistics_in_memory(rows, _BUCKETS) for rows in samples.values()]
         else:
             tables = _slices(log, scenarios).values()
             found = statistics_on_beam(options, [(rows, _BUCKETS) for rows in tables], out)
@@ -50,7 +50,7 @@ class StatisticsGen(Component):
         for name, dataset in datasets.items():
             dataset.name = name
             if self.detailed:
-                add_aligned_histograms(dataset, samples[name].collect())
+                add_aligned_histograms(dataset, samples[name])
         if self.detailed:
             for name, counts in _count_samples(examples, scenarios).items():
                 datasets[name].features.extend(summary(column) for column in counts)

@@ -10,10 +10,11 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
+from trinity_tf.evaluation.metrics import Z_95
+
 Format = Callable[[float], str]
 
 _TICKS = 4
-_Z = 1.96
 
 
 class Reading(NamedTuple):
@@ -97,7 +98,7 @@ class _Scale:
 
 
 def from_error(value: float | None, error: float | None) -> Reading | None:
-    return None if value is None else Reading(value, error and _Z * error)
+    return None if value is None else Reading(value, error and Z_95 * error)
 
 
 def by_day(
@@ -138,7 +139,7 @@ def by_day(
 
 def calibration(title: str, curve: Sequence[tuple[float, float, int]]) -> Chart:
     """Observed against predicted rates, with binomial intervals."""
-    observed = [Reading(y, _Z * math.sqrt(y * (1 - y) / rows)) for _, y, rows in curve]
+    observed = [Reading(y, Z_95 * math.sqrt(y * (1 - y) / rows)) for _, y, rows in curve]
     scale = _Scale([0, *(max(point[:2]) for point in curve)])
     xs = [scale.share(predicted) for predicted, _, _ in curve]
     edges = [0, *((left + right) / 2 for left, right in pairwise(xs)), 100]
